@@ -1,0 +1,3 @@
+//! Checks configs, decodes logs and talks to a running daemon.
+
+fn main() {}

@@ -1,0 +1,9 @@
+//! A real-time control IO daemon for CAN and serial buses, with outputs that fail safe.
+
+pub mod control;
+pub mod ids;
+pub mod names;
+pub mod number;
+pub mod problem;
+pub mod protocol;
+pub mod time;
