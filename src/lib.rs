@@ -7,4 +7,5 @@ pub mod names;
 pub mod number;
 pub mod problem;
 pub mod protocol;
+pub mod text;
 pub mod time;
