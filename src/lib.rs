@@ -2,6 +2,7 @@
 
 pub mod bus;
 pub mod control;
+pub mod event_loop;
 pub mod ids;
 pub mod names;
 pub mod number;

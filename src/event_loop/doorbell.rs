@@ -1,0 +1,54 @@
+//! Waking and stopping a loop from other threads.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nix::sys::eventfd::{EfdFlags, EventFd};
+
+/// A loop's eventfd and its running flag. No call blocks, locks or allocates.
+#[derive(Clone, Debug)]
+pub struct Doorbell(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    fd: EventFd,
+    stopped: AtomicBool,
+}
+
+impl Doorbell {
+    pub(super) fn new() -> io::Result<Self> {
+        let fd = EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC)?;
+        Ok(Self(Arc::new(Shared { fd, stopped: AtomicBool::new(false) })))
+    }
+
+    /// Makes the loop give an [`Event::Doorbell`](super::Event::Doorbell) after this call.
+    pub fn ring(&self) {
+        // This fails only when the counter is full, and then the bell is ringing already.
+        let _ = self.0.fd.write(1);
+    }
+
+    /// Makes every [`turn`](super::EventLoop::turn) from now on return false.
+    pub fn stop(&self) {
+        self.0.stopped.store(true, Ordering::Release);
+        self.ring();
+    }
+
+    /// Whether [`stop`](Self::stop) was called.
+    pub fn is_stopped(&self) -> bool {
+        self.0.stopped.load(Ordering::Acquire)
+    }
+
+    /// Must come before the queues are read: a ring that follows it then makes a new event.
+    pub(super) fn silence(&self) {
+        // This fails only when the bell is silent already.
+        let _ = self.0.fd.read();
+    }
+}
+
+impl AsFd for Doorbell {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.fd.as_fd()
+    }
+}
