@@ -1,0 +1,3 @@
+//! The built programs, against peers on ptys.
+
+pub mod support;
