@@ -1,4 +1,10 @@
 //! What the bytes on a bus mean. Nothing here does IO or reads a clock.
 
+pub mod can;
+pub mod checksum;
+pub mod dbc;
 pub mod exchange;
+pub mod field;
+pub mod layout;
+pub mod text;
 pub mod wire;
