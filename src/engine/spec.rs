@@ -74,6 +74,9 @@ pub struct Device {
 pub struct Received {
     /// Its device.
     pub device: DeviceId,
+    /// A number that differs wherever its source on the bus does: its id, or its unit, table and first register.
+    /// A reload carries a payload over only where this and the layout stay the same.
+    pub origin: u64,
     /// Its length, `match`, multiplexing, counter and checksum.
     pub layout: Layout,
     /// When its fields go stale.
