@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use crate::protocol::can::Filter;
+
 /// Everything that it takes to open a bus.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Settings {
@@ -64,17 +66,6 @@ impl fmt::Display for Settings {
 /// The bit rates that SLCAN's commands `S0` to `S8` choose, in that order.
 pub const SLCAN_BITRATES: [u32; 9] = [10_000, 20_000, 50_000, 100_000, 125_000, 250_000, 500_000, 800_000, 1_000_000];
 
-/// Passes the data and remote frames of one id length whose id agrees with `id` in the bits of `mask`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Filter {
-    /// The id on the wire.
-    pub id: u32,
-    /// The bits of it that count.
-    pub mask: u32,
-    /// Whether it is for 29-bit ids.
-    pub extended: bool,
-}
-
 /// The shape of a character on a serial line, written like `8N1`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Format {
@@ -105,13 +96,8 @@ impl Format {
 
     /// How long a character takes at `baud`, rounded up.
     pub fn character_time(self, baud: u32) -> Duration {
-        bit_time(self.bits(), baud)
+        Duration::from_nanos((u64::from(self.bits()) * 1_000_000_000).div_ceil(baud.max(1).into()))
     }
-}
-
-/// How long `bits` take at `rate` bits a second, rounded up.
-pub(super) fn bit_time(bits: u32, rate: u32) -> Duration {
-    Duration::from_nanos((u64::from(bits) * 1_000_000_000).div_ceil(rate.max(1).into()))
 }
 
 /// `8N1`.
