@@ -12,6 +12,9 @@ use crate::ids::RxId;
 /// The J1939 address that stands for every node.
 const GLOBAL: u8 = 0xFF;
 
+/// The J1939 address of no node, which DBC files put in an id for "any".
+pub const NULL_ADDRESS: u8 = 0xFE;
+
 /// A J1939 or NMEA 2000 parameter group number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Pgn(u32);

@@ -3,10 +3,15 @@
 //! A flaw that leaves the meaning clear is a warning. A message whose meaning is not clear is left out and named in
 //! [`Dbc::broken`]. Nothing is dropped in silence, and no input is refused as a whole.
 
+mod draft;
+mod messages;
+mod signals;
+mod statements;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::can::{Pgn, Selector};
+use super::can::{NULL_ADDRESS, Pgn, Selector};
 use super::field::Field;
 use super::layout::{Layout, Page};
 use super::wire::{CanId, FrameKind};
@@ -48,6 +53,8 @@ pub struct Message {
     pub kind: FrameKind,
     /// Its parameter group, if the file says that it is J1939 or NMEA 2000.
     pub pgn: Option<Pgn>,
+    /// Whether another message's id has the same parameter group, so that only addresses tell them apart.
+    pub shares_pgn: bool,
     /// The node that sends it, or nothing.
     pub sender: String,
     /// How often it is sent, if the file says.
@@ -82,8 +89,23 @@ pub struct Signal {
 }
 
 impl Message {
-    /// Its frames: by PGN from any source if it has one, else by id.
+    /// Its frames: by PGN if it has one, else by id.
     pub fn selector(&self) -> Selector {
-        self.pgn.map_or(Selector::Exact(self.id), |pgn| Selector::Pgn { pgn, source: None, destination: None })
+        self.pgn.map_or(Selector::Exact(self.id), |_| self.selector_by_pgn())
+    }
+
+    /// Its frames on a J1939 bus, whatever the file says. They may come from any address, unless it shares its PGN.
+    pub fn selector_by_pgn(&self) -> Selector {
+        let addresses = self.id.value().to_le_bytes().map(|address| Some(address).filter(|_| self.shares_pgn));
+        let [source, destination, ..] = addresses.map(|address| address.filter(|address| *address != NULL_ADDRESS));
+        Pgn::of(self.id).map_or(Selector::Exact(self.id), |pgn| Selector::Pgn { pgn, source, destination })
     }
 }
+
+/// Reads a DBC, in time and memory proportional to its size.
+pub fn parse(text: &str) -> Dbc {
+    messages::build(&draft::Draft::read(text))
+}
+
+#[cfg(test)]
+mod tests;
