@@ -29,12 +29,7 @@ pub(super) fn open(address: &str) -> io::Result<Listener> {
         io::ErrorKind::PermissionDenied => advise(error, "a port below 1024 needs CAP_NET_BIND_SERVICE"),
         _ => advise(error, "it must be an address of this machine, with a free port"),
     })?;
-    Ok(Listener {
-        places: Default::default(),
-        acceptor: Acceptor::start(listener)?,
-        watcher: None,
-        distrust_until: Time::ZERO,
-    })
+    Listener::new(listener)
 }
 
 pub(super) struct Listener {
@@ -76,6 +71,11 @@ impl Place {
 }
 
 impl Listener {
+    pub fn new(listener: TcpListener) -> io::Result<Self> {
+        let acceptor = Acceptor::start(listener)?;
+        Ok(Self { places: Default::default(), acceptor, watcher: None, distrust_until: Time::ZERO })
+    }
+
     /// Seats a new connection in a free place, or else in that of the peer that has been silent for longest.
     fn admit(&mut self, now: Time, mut connection: Connection, deliver: Deliver<'_>) {
         let watched = self.watcher.as_ref().is_none_or(|(registry, tag)| connection.register(registry, *tag).is_ok());

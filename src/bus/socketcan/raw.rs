@@ -5,6 +5,7 @@ use libc::{CAN_EFF_FLAG, CAN_EFF_MASK, CAN_ERR_FLAG, CAN_MTU, CAN_RTR_FLAG, CANF
 use crate::protocol::wire::{CanId, Frame, FrameKind};
 
 const HEADER: usize = 8;
+const FD: u8 = libc::CANFD_FDF as u8;
 const BIT_RATE_SWITCH: u8 = libc::CANFD_BRS as u8;
 
 /// What the kernel handed over.
@@ -54,7 +55,7 @@ pub(super) fn encode(frame: Frame<'_>) -> heapless::Vec<u8, CANFD_MTU> {
     let (size, remote, flags) = match frame.kind {
         FrameKind::Classic => (CAN_MTU, 0, 0),
         FrameKind::Remote => (CAN_MTU, CAN_RTR_FLAG, 0),
-        FrameKind::Fd { bit_rate_switch } => (CANFD_MTU, 0, if bit_rate_switch { BIT_RATE_SWITCH } else { 0 }),
+        FrameKind::Fd { bit_rate_switch } => (CANFD_MTU, 0, FD | if bit_rate_switch { BIT_RATE_SWITCH } else { 0 }),
     };
     let word = frame.id.value() | remote | if frame.id.is_extended() { CAN_EFF_FLAG } else { 0 };
     let length = frame.data.len().min(size - HEADER);
