@@ -29,6 +29,7 @@ use std::{fmt, io};
 pub use reason::Reason;
 pub use settings::{Format, Parity, SLCAN_BITRATES, Settings};
 pub use slcan::codec as slcan_codec;
+pub use socketcan::Refilter;
 
 use crate::event_loop::{Ready, Registry};
 pub use crate::protocol::can::Filter;
@@ -67,6 +68,10 @@ trait Driver: Send {
         true
     }
 
+    fn refilter(&self) -> io::Result<Option<Refilter>> {
+        Ok(None)
+    }
+
     /// Why the bus is down though the port is sound. The driver delivers this `Down` and its `Up` itself.
     fn pause(&self) -> Option<Reason> {
         None
@@ -84,6 +89,11 @@ pub struct Port {
 impl Port {
     fn new(driver: impl Driver + 'static) -> Self {
         Self { driver: Box::new(driver), failure: None, announced: false }
+    }
+
+    /// A handle on its kernel filters, if it has any. This opens a descriptor, so it is not for the cycle thread.
+    pub fn refilter(&self) -> io::Result<Option<Refilter>> {
+        self.driver.refilter()
     }
 
     /// Has a loop watch it under `tag`, in place of any earlier one. The port fails if the kernel refuses.

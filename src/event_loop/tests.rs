@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::os::unix::thread::JoinHandleExt;
+use std::sync::{Arc, Barrier};
 use std::thread;
 use std::time::Instant;
 
@@ -108,35 +109,32 @@ fn a_ring_while_the_queues_are_being_read_is_not_lost() {
 
 #[test]
 fn threads_that_send_at_once_lose_no_item_and_no_wake_up() {
-    const ITEMS: u32 = 1000;
+    const THREADS: usize = 4;
+    const ROUNDS: u32 = 1000;
     let mut event_loop = EventLoop::new(0).unwrap();
-    let give_up = Instant::now() + PATIENCE;
-    let mut lanes: Vec<_> = (0..4)
-        .map(|_| {
-            // With room for one item, a wake-up that is lost is never made good by a later one.
-            let (mut sender, receiver) = queue::<u32, 2>(event_loop.doorbell());
-            let thread = thread::spawn(move || {
-                for item in 0..ITEMS {
-                    while sender.send(item).is_err() && Instant::now() < give_up {
-                        thread::park_timeout(PATIENCE);
-                    }
-                }
-            });
-            (receiver, thread, 0)
-        })
-        .collect();
+    // No thread sends again until all of a round has arrived, so a later ring cannot make up for a lost one.
+    let round_start = Arc::new(Barrier::new(THREADS + 1));
+    let mut receivers = [(); THREADS].map(|()| {
+        let ((mut sender, receiver), round_start) = (queue::<u32, 2>(event_loop.doorbell()), round_start.clone());
+        thread::spawn(move || {
+            for round in 0..ROUNDS {
+                round_start.wait();
+                sender.send(round).unwrap();
+            }
+        });
+        receiver
+    });
 
-    while lanes.iter().any(|(_, _, count)| *count < ITEMS) {
-        assert!(Instant::now() < give_up, "a wake-up was lost");
-        if events(&mut event_loop) == [Event::Doorbell] {
-            for (receiver, thread, count) in &mut lanes {
-                while let Some(item) = receiver.pop() {
-                    assert_eq!(item, *count);
-                    *count += 1;
-                    thread.thread().unpark();
-                }
+    for round in 0..ROUNDS {
+        round_start.wait();
+        let (start, mut items) = (Instant::now(), Vec::new());
+        while items.len() < THREADS {
+            assert!(start.elapsed() < PATIENCE, "a wake-up was lost");
+            if events(&mut event_loop) == [Event::Doorbell] {
+                items.extend(receivers.iter_mut().filter_map(Receiver::pop));
             }
         }
+        assert_eq!(items, [round; THREADS]);
     }
 }
 
@@ -253,11 +251,11 @@ fn another_thread_stops_the_loop() {
 
 #[test]
 fn a_queue_drops_what_it_holds_with_its_last_end() {
-    let item = std::sync::Arc::new(());
+    let item = Arc::new(());
     let (mut sender, receiver) = queue::<_, 2>(EventLoop::new(0).unwrap().doorbell());
     assert!(sender.send(item.clone()).is_ok() && sender.send(item.clone()).is_err());
     drop(sender);
-    assert_eq!(std::sync::Arc::strong_count(&item), 2);
+    assert_eq!(Arc::strong_count(&item), 2);
     drop(receiver);
-    assert_eq!(std::sync::Arc::strong_count(&item), 1);
+    assert_eq!(Arc::strong_count(&item), 1);
 }

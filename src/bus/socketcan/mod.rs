@@ -19,6 +19,7 @@ use socketcan::CanSocket;
 use self::batch::Batch;
 use self::raw::Raw;
 use self::socket::Interface;
+pub use self::socket::Refilter;
 use super::pace::Backoff;
 use super::{Deliver, Driver, Filter, Reason};
 use crate::event_loop::{Ready, Registry, Source};
@@ -188,6 +189,10 @@ impl Driver for SocketCan {
             deliver(Input::Dropped(std::mem::take(&mut self.dropped)));
         }
         Ok(self.watch_carrier(now, deliver)?.min(std::mem::replace(&mut self.retry, Time::NEVER)))
+    }
+
+    fn refilter(&self) -> io::Result<Option<Refilter>> {
+        Refilter::new(&self.source).map(Some)
     }
 
     fn pause(&self) -> Option<Reason> {

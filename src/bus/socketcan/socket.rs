@@ -1,7 +1,7 @@
 //! Opening a raw CAN socket, and asking the kernel about it and its interface.
 
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 
 use nix::errno::Errno;
 use nix::sys::socket::{AddressFamily, SockFlag, SockProtocol, SockType, setsockopt, socket, sockopt};
@@ -62,9 +62,7 @@ pub(super) fn open(name: &str, fd: bool, filters: Option<&[Filter]>) -> io::Resu
     if fd {
         socket.set_socket_option_int(libc::SOL_CAN_RAW, libc::CAN_RAW_FD_FRAMES, 1)?;
     }
-    if let Some(filters) = filters.filter(|filters| filters.len() <= libc::CAN_RAW_FILTER_MAX as usize) {
-        socket.set_filters(&filters.iter().map(kernel_filter).collect::<Vec<_>>())?;
-    }
+    set_filters(&socket, filters)?;
     socket.set_error_filter_accept_all()?;
     socket.set_recv_own_msgs(true)?;
     setsockopt(&socket, sockopt::ReceiveTimestampns, &true)?;
@@ -73,6 +71,28 @@ pub(super) fn open(name: &str, fd: bool, filters: Option<&[Filter]>) -> io::Resu
         .or_else(|_| setsockopt(&socket, sockopt::RcvBuf, &RECEIVE_BUFFER))?;
     bind(&socket, &address).map_err(|errno| advise(errno, "it must be a CAN interface"))?;
     Ok(socket)
+}
+
+/// A second handle on a CAN socket, with which another thread changes its filters while it stays in use.
+#[derive(Debug)]
+pub struct Refilter(CanSocket);
+
+impl Refilter {
+    pub(super) fn new(socket: &CanSocket) -> io::Result<Self> {
+        Ok(Self(socket.as_fd().try_clone_to_owned()?.into()))
+    }
+
+    /// Replaces the filters, as given in [`Settings`](crate::bus::Settings). A frame that both sets pass is not lost.
+    pub fn set(&self, filters: Option<&[Filter]>) -> io::Result<()> {
+        set_filters(&self.0, filters)
+    }
+}
+
+fn set_filters(socket: &CanSocket, filters: Option<&[Filter]>) -> io::Result<()> {
+    match filters.filter(|filters| filters.len() <= libc::CAN_RAW_FILTER_MAX as usize) {
+        Some(filters) => socket.set_filters(&filters.iter().map(kernel_filter).collect::<Vec<_>>()),
+        None => socket.set_filter_accept_all(),
+    }
 }
 
 fn kernel_filter(filter: &Filter) -> CanFilter {
