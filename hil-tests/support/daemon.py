@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 from .client import Client
@@ -41,6 +42,12 @@ class Daemon:
         """The processor time that all its threads have used."""
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def assert_idle(self, seconds: float = 1) -> None:
+        """Watches it for so long, and fails if it keeps half a core busy."""
+        before = self.cpu_seconds()
+        time.sleep(seconds)
+        assert self.cpu_seconds() - before < seconds / 2, "the daemon spins"
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> int:
         """Signals it, and returns its exit status."""

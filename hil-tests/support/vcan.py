@@ -1,7 +1,9 @@
 """A virtual CAN interface, and the faults that can be put on one."""
 
+import json
 import subprocess
 from pathlib import Path
+from typing import Any
 
 
 class Vcan:
@@ -37,6 +39,10 @@ class Vcan:
         """What the queue holds is lost."""
         self._run(f"tc qdisc delete dev {self.name} root")
 
+    def statistics(self) -> Any:
+        """The queue's `qlen`, `drops` and so on."""
+        return json.loads(self._run(f"tc -json -statistics qdisc show dev {self.name}"))[0]
+
     @staticmethod
-    def _run(command: str) -> None:
-        subprocess.run(command.split(), check=True)
+    def _run(command: str) -> bytes:
+        return subprocess.check_output(command.split())
