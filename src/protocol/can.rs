@@ -226,3 +226,60 @@ pub fn frame_time(id: CanId, kind: FrameKind, length: usize, bitrate: u32, data_
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn long(id: u32) -> CanId {
+        CanId::new(id, true).unwrap()
+    }
+
+    fn group(pgn: u32, source: Option<u8>, destination: Option<u8>) -> Selector {
+        Selector::Pgn { pgn: Pgn::new(pgn).unwrap(), source, destination }
+    }
+
+    #[test]
+    fn frames_are_routed_by_id_and_by_pgn_and_pass_the_kernel_filters() {
+        let selectors = [
+            Selector::Exact(CanId::new(0x100, false).unwrap()),
+            group(0xF004, None, None),
+            group(0xF004, Some(1), None),
+            group(0xEF00, None, Some(0x80)),
+        ];
+        let router: Router = selectors.into_iter().zip((0..).map(RxId)).collect();
+        for (id, expected) in [
+            (CanId::new(0x100, false).unwrap(), &[0][..]),
+            (long(0x100), &[]),
+            (long(0x0CF0_0400), &[1]),
+            (long(0x18F0_0401), &[2, 1]),
+            (long(0x0CF0_0500), &[]),
+            (long(0x0DF0_0400), &[]),
+            (long(0x18EF_8005), &[3]),
+            (long(0x18EF_FF05), &[3]),
+            (long(0x18EF_8105), &[]),
+        ] {
+            assert_eq!(router.route(id).map(|message| message.0).collect::<Vec<_>>(), expected, "{id}");
+            let passes = |filter: &Filter| filter.extended == id.is_extended() && id.value() & filter.mask == filter.id;
+            assert!(expected.is_empty() || router.filters().iter().any(passes), "{id}");
+        }
+    }
+
+    #[test]
+    fn only_an_addressed_pgn_takes_a_destination() {
+        assert_eq!(Pgn::new(0xEA00).unwrap().id(6, 0xF9, Some(0x03)), Some(long(0x18EA_03F9)));
+        assert_eq!(Pgn::new(0xFEF1).unwrap().id(6, 0x00, Some(0x03)), Some(long(0x18FE_F100)));
+        assert_eq!(Pgn::new(0xEA03), None);
+    }
+
+    #[test]
+    fn a_full_frame_takes_its_published_worst_case() {
+        let short = CanId::new(0, false).unwrap();
+        let micros = |id, kind, length| frame_time(id, kind, length, 1_000_000, 4_000_000).as_micros();
+        assert_eq!(micros(short, FrameKind::Classic, 8), 135);
+        assert_eq!(micros(long(0), FrameKind::Classic, 8), 160);
+        assert_eq!(micros(short, FrameKind::Remote, 8), 55);
+        assert_eq!(micros(short, FrameKind::Fd { bit_rate_switch: false }, 64), 712);
+        assert_eq!(micros(short, FrameKind::Fd { bit_rate_switch: true }, 64), 34 + 678 / 4);
+    }
+}

@@ -194,3 +194,45 @@ impl Checksum {
         value & (u64::MAX >> (64 - self.width))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(name: &str, bytes: &[u8]) -> u64 {
+        Checksum::named(name).unwrap().compute(bytes)
+    }
+
+    #[test]
+    fn crcs_give_their_published_check_values() {
+        for (name, check) in [
+            ("crc-5/usb", 0x19),
+            ("CRC-8/SAE-J1850", 0x4B),
+            ("crc8-h2f", 0xDF),
+            ("crc-12/umts", 0xDAF),
+            ("crc-15/can", 0x59E),
+            ("crc-16/xmodem", 0x31C3),
+            ("crc-16/ccitt-false", 0x29B1),
+            ("crc-32", 0xCBF4_3926),
+            ("crc-64/xz", 0x995D_C9BB_DF19_39FA),
+        ] {
+            assert_eq!(of(name, b"123456789"), check, "{name}");
+        }
+        assert_eq!(Checksum::modbus().compute_parts(&[b"1234", b"56789"]), 0x4B37);
+    }
+
+    #[test]
+    fn sums_agree_with_frames_from_real_devices() {
+        assert_eq!(of("fletcher-8", &[0x05, 0x01, 0x02, 0x00, 0x06, 0x8A]), 0xC198, "u-blox");
+        assert_eq!(of("negated-sum-16", &[0x03, 0x00]), 0xFFFD, "JBD");
+        assert_eq!(of("xor", b"GNGGA,120001.00,,,,,0,03,,,M,,M,,"), 0x57, "NMEA");
+        assert_eq!(of("fletcher-16", b"abcde"), 0xC8F0);
+    }
+
+    #[test]
+    fn every_offered_name_is_known_and_a_crc_that_overflows_its_width_is_not() {
+        assert!(Checksum::names().iter().all(|name| Checksum::named(name).is_some()));
+        let wide = CrcParameters { width: 8, poly: 0x11D, init: 0, reflect_in: false, reflect_out: false, xor_out: 0 };
+        assert_eq!(Checksum::crc(wide), None);
+    }
+}

@@ -3,6 +3,7 @@
 //! A flaw that leaves the meaning clear is a warning. A message whose meaning is not clear is left out and named in
 //! [`Dbc::broken`]. Nothing is dropped in silence, and no input is refused as a whole.
 
+mod decoder;
 mod draft;
 mod messages;
 mod signals;
@@ -10,6 +11,8 @@ mod statements;
 
 use std::sync::Arc;
 use std::time::Duration;
+
+pub use decoder::{Decoder, Pages};
 
 use super::can::{NULL_ADDRESS, Pgn, Selector};
 use super::field::Field;

@@ -394,8 +394,8 @@ impl Field {
         if ends[0] <= ends[1] { (ends[0], ends[1]) } else { (ends[1], ends[0]) }
     }
 
-    /// Rounds away the error of scaling, where that keeps the raw count.
-    fn tidy(&self, value: Number) -> Number {
+    /// One of its values for people to read: without the error of scaling, where that keeps the raw count.
+    pub fn tidy(&self, value: Number) -> Number {
         let Number::Float(float) = value else { return value };
         let decimals = 13.0 - float.abs().max(self.offset.abs()).log10().floor();
         if !(0.0..=22.0).contains(&decimals) {

@@ -237,3 +237,48 @@ impl Layout {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::field::Kind;
+
+    fn bits(start: u32, bits: u32) -> Field {
+        Field::dbc(start, bits, false, Kind::Unsigned).unwrap()
+    }
+
+    #[test]
+    fn overlapping_and_nested_pages_are_each_found_once() {
+        let mut layout = Layout::plain(2);
+        let top = layout.multiplex(Page::default(), bits(0, 8), &[vec![0..=100, 50..=60], vec![7..=7], vec![55..=55]]);
+        layout.multiplex(top[1], bits(8, 8), &[vec![1..=1]]);
+        let pages = |payload: [u8; 2]| {
+            let mut pages = Vec::new();
+            layout.for_each_page(&payload, |page| pages.push(page.index()));
+            pages.sort_unstable();
+            pages
+        };
+        assert_eq!(pages([55, 1]), [0, 1, 3]);
+        assert_eq!(pages([7, 1]), [0, 1, 2, 4]);
+        assert_eq!(pages([101, 1]), [0]);
+    }
+
+    #[test]
+    fn a_counter_wraps_at_its_modulus_and_a_nibble_checksum_counts_itself_as_zero() {
+        let sum = Checksum::named("sum").unwrap();
+        let layout = Layout::plain(2).with_counter(bits(8, 4), Some(15));
+        let layout = layout.with_checksum(bits(12, 4), sum, 0..2, DataId::default()).unwrap();
+        let mut payload = [0x03, 0xFF];
+        layout.seal(&mut payload, 17);
+        assert_eq!(payload, [0x03, 0x52]);
+        assert!(layout.is_intact(&payload) && !layout.is_intact(&[0x04, 0x52]) && !layout.is_intact(&[0]));
+    }
+
+    #[test]
+    fn matches_exclude_each_other_only_where_they_disagree_on_a_bit() {
+        let matching = |field, value| Layout::plain(1).with_match(field, Number::Int(value));
+        assert!(matching(bits(0, 8), 1).excludes(&matching(bits(0, 4), 2)));
+        assert!(!matching(bits(0, 4), 1).excludes(&matching(bits(4, 4), 2)));
+        assert!(!matching(bits(0, 8), 0).matches(&[]));
+    }
+}

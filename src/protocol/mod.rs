@@ -1,6 +1,7 @@
 //! What the bytes on a bus mean. Nothing here does IO or reads a clock.
 
 pub mod can;
+pub mod candump;
 pub mod checksum;
 pub mod dbc;
 pub mod exchange;

@@ -2,6 +2,8 @@
 //!
 //! Each subcommand is one file, with an `Args` and a `run`. Exit status: 0 done, 1 refused or failed, 2 wrong usage.
 
+mod dbc_file;
+mod decode;
 mod output;
 mod table;
 
@@ -20,7 +22,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     // Offline.
-
+    /// Decode a candump log, or standard input, by a DBC
+    Decode(decode::Args),
     // Against a running daemon.
 }
 
@@ -28,7 +31,7 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     output::finish(match cli.command {
         // Offline.
-
+        Command::Decode(args) => decode::run(args),
         // Against a running daemon.
     })
 }
