@@ -10,9 +10,8 @@ use super::reason::advise;
 
 /// Short enough that a server which comes back is reached within a second.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(750);
-/// A peer that acknowledges nothing for this long is dead, and the kernel gives up what it holds for it.
-const DEAD_AFTER_MS: u32 = 2000;
-const KEEPALIVE_SECONDS: u32 = 1;
+/// A server that acknowledges nothing for so many seconds is dead, and the kernel gives up what it holds for it.
+const SERVER_PATIENCE: u32 = 3;
 
 /// Connects to the first of the name's addresses that answers.
 pub(super) fn connect(address: &str) -> io::Result<TcpStream> {
@@ -29,14 +28,16 @@ fn connect_to(address: SocketAddr) -> io::Result<TcpStream> {
     if stream.local_addr()? == address {
         return Err(io::ErrorKind::ConnectionRefused.into());
     }
-    tune(&stream)?;
+    tune(&stream, SERVER_PATIENCE)?;
     Ok(stream)
 }
 
-pub(super) fn tune(stream: &TcpStream) -> io::Result<()> {
+/// Sends small packets at once, and ends the connection when its peer has been dead for `patience` seconds.
+pub(super) fn tune(stream: &TcpStream, patience: u32) -> io::Result<()> {
+    let between_probes = patience.div_ceil(3);
     stream.set_nodelay(true)?;
     setsockopt(stream, sockopt::KeepAlive, &true)?;
-    setsockopt(stream, sockopt::TcpKeepIdle, &KEEPALIVE_SECONDS)?;
-    setsockopt(stream, sockopt::TcpKeepInterval, &KEEPALIVE_SECONDS)?;
-    Ok(setsockopt(stream, sockopt::TcpUserTimeout, &DEAD_AFTER_MS)?)
+    setsockopt(stream, sockopt::TcpKeepIdle, &between_probes)?;
+    setsockopt(stream, sockopt::TcpKeepInterval, &between_probes)?;
+    Ok(setsockopt(stream, sockopt::TcpUserTimeout, &(patience * 1000))?)
 }

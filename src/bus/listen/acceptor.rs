@@ -20,6 +20,8 @@ const MOST_OPEN: usize = Peer::LIMIT + 4;
 const RETRY: Duration = Duration::from_millis(100);
 /// A peer that leaves about this many bytes unread is cut off.
 const SEND_BUFFER: usize = 32 * 1024;
+/// A client that acknowledges nothing for so many seconds is dead. It keeps nobody out meanwhile.
+const CLIENT_PATIENCE: u32 = 60;
 const STACK: usize = 64 * 1024;
 
 pub(super) type Connection = Source<TcpStream>;
@@ -116,7 +118,7 @@ impl Worker {
 }
 
 fn prepare(stream: TcpStream) -> io::Result<Connection> {
-    tcp::tune(&stream)?;
+    tcp::tune(&stream, CLIENT_PATIENCE)?;
     setsockopt(&stream, sockopt::SndBuf, &SEND_BUFFER)?;
     Source::new(stream)
 }
