@@ -1,3 +1,275 @@
-//! Signals, rules, leases, interlocks and the gate that every output passes. Nothing here does IO or reads a clock.
+//! Signals, rules, leases, interlocks and the gate that every output passes. Nothing here does IO or reads a clock,
+//! and nothing allocates after [`Control::new`].
 
+mod build;
+mod carry;
+pub mod cause;
+pub mod cell;
+mod commands;
+mod delivery;
+pub mod event;
+mod gate;
+mod graph;
+mod interlocks;
+mod leases;
+mod outlet;
+mod pass;
+pub mod plan;
+pub mod rules;
 pub mod spec;
+mod vet;
+mod worklist;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use build::{Message, Parts};
+pub use carry::Carry;
+use cause::Cause;
+use cell::{Cell, State};
+use delivery::Account;
+use event::Events;
+pub use gate::Reasons;
+use gate::{Gate, Position};
+use interlocks::Interlocks;
+pub use interlocks::{Edge, Latch, Trip};
+use leases::Leases;
+pub use leases::MAX_CLIENTS;
+pub use outlet::Readiness;
+use pass::Pass;
+use plan::{Input, Plan};
+use rules::{Flaw, FlawKind, Machine, Register, Value};
+use worklist::Worklist;
+
+use crate::number::Number;
+use crate::time::Time;
+
+/// The most passes of one cycle. A fault stops its own outputs in the pass that finds it; each further pass only
+/// lets the rules that read them, or their commands, see that in the same cycle.
+const MAX_PASSES: usize = 8;
+
+/// The state of every signal, lease, interlock and output.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Control {
+    machine: Machine,
+    cells: Vec<Cell>,
+    resting: Vec<bool>,
+    leases: Leases,
+    interlocks: Interlocks,
+    gate: Gate,
+    accounts: Vec<Account>,
+    /// The messages with outputs that have passed the gate since the last commit.
+    touched: Worklist,
+    /// The messages with a new value that must wait for the cycle.
+    deferred: Worklist,
+    /// The messages whose values have changed since they were last taken.
+    changed: Worklist,
+    stored_version: u64,
+    /// What has happened since they were last taken.
+    #[serde(skip)]
+    pub events: Events,
+}
+
+impl Control {
+    /// The state at start: no input heard, nothing commanded, every output at rest.
+    pub fn new(plan: &Plan, now: Time) -> Self {
+        let mut control = Self {
+            machine: Machine::new(&plan.program),
+            cells: vec![Cell::default(); plan.cells.len()],
+            resting: vec![false; plan.cells.len()],
+            leases: Leases::new(plan, now),
+            interlocks: Interlocks::new(plan),
+            gate: Gate::new(plan),
+            accounts: vec![Account::default(); plan.outputs.len()],
+            touched: Worklist::new(plan.messages.len()),
+            deferred: Worklist::new(plan.messages.len()),
+            changed: Worklist::new(plan.messages.len()),
+            stored_version: 0,
+            events: Events::default(),
+        };
+        for (at, cell) in plan.cells.iter().enumerate() {
+            if let Some(value) = cell.fixed {
+                control.put_good(Register::at(at), value, now);
+            }
+        }
+        for input in &plan.inputs {
+            control.sample(plan, input, Cell::default().spoiled(Cause::Stale(input.signal), None));
+        }
+        for output in 0..plan.outputs.len() {
+            control.show_sent(plan, output);
+        }
+        control
+    }
+
+    /// Every cell, by register.
+    pub fn cells(&self) -> &[Cell] {
+        &self.cells
+    }
+
+    /// What a register holds.
+    pub fn value(&self, register: Register) -> Value {
+        self.machine.get(register)
+    }
+
+    /// Every interlock's state.
+    pub fn latches(&self) -> &[Latch] {
+        self.interlocks.latches()
+    }
+
+    /// Why an output is stopped.
+    pub fn reasons(&self, output: usize) -> Reasons {
+        self.gate.reasons(output)
+    }
+
+    /// Rises when an interlock or a retained setting changes.
+    pub fn stored_version(&self) -> u64 {
+        self.stored_version
+    }
+
+    /// Takes in a device's signal for the next cycle, as it is with no regard to its safe value.
+    #[inline]
+    pub fn sample(&mut self, plan: &Plan, input: &Input, cell: Cell) {
+        let Input { register, arrival, .. } = *input;
+        let loss = match cell.state {
+            State::Good => Flaw::NONE,
+            State::Invalid => Flaw::new(FlawKind::Invalid, register),
+            State::Stale | State::Safe => Flaw::new(FlawKind::Stale, register),
+        };
+        let source = Value { number: cell.value.map_or(0.0, Number::as_f64), flaw: loss, loss };
+        let cell = cell.cause.map_or(cell, |cause| cell.spoiled(cause, plan.cells[register.index()].safe));
+        self.cells[register.index()] = cell;
+        self.machine.set(register, cell.for_rules(source));
+        self.machine.set(arrival, Value::good(cell.at.as_secs_f64()));
+    }
+
+    /// Runs a cycle, `step` after the last.
+    pub fn cycle(&mut self, plan: &Plan, now: Time, step: Duration) {
+        let step = step.as_secs_f64();
+        self.compute(plan, now, step);
+        let (machine, mut pass) = self.pass(plan, now, step);
+        machine.end_cycle(&plan.program, step, &mut pass);
+    }
+
+    /// Computes every signal from the inputs as they stand, with no time passing.
+    pub fn refresh(&mut self, plan: &Plan, now: Time) {
+        self.compute(plan, now, 0.0);
+    }
+
+    fn compute(&mut self, plan: &Plan, now: Time, step: f64) {
+        self.machine.set(plan.clock, Value::good(now.as_secs_f64()));
+        self.settle(plan, now, step);
+        self.leases.expire(plan, now, &mut self.events);
+        self.follow_gate(plan);
+        for round in 0..MAX_PASSES {
+            self.take_up_writables(plan, now);
+            self.run_rules(plan, now, step, round == 0);
+            self.interlocks.update(plan, &self.machine, &mut self.events);
+            if !(self.settle(plan, now, step) | self.follow_gate(plan)) {
+                break;
+            }
+        }
+        self.deferred.clear();
+        self.commit(plan, 0..plan.outputs.len());
+    }
+
+    fn run_rules(&mut self, plan: &Plan, now: Time, step: f64, is_first: bool) {
+        let (machine, mut pass) = self.pass(plan, now, step);
+        for &writable in &plan.direct {
+            machine.set(plan.writables[writable].register, pass.writable(writable));
+        }
+        machine.run(&plan.program, if is_first { step } else { 0.0 }, &mut pass);
+    }
+
+    fn pass<'a>(&'a mut self, plan: &'a Plan, now: Time, step: f64) -> (&'a mut Machine, Pass<'a>) {
+        let Self { machine, cells, gate, leases, resting, .. } = self;
+        (machine, Pass { plan, cells, gate, leases, resting, now, step })
+    }
+
+    fn put_good(&mut self, register: Register, value: Number, now: Time) {
+        self.cells[register.index()] = Cell::good(value, now);
+        self.machine.set(register, Value::good(value.as_f64()));
+    }
+
+    /// Tells the integrators of outputs that have started or stopped, and says whether any has.
+    fn follow_gate(&mut self, plan: &Plan) -> bool {
+        if !self.gate.take_moved() {
+            return false;
+        }
+        self.resting.fill(false);
+        for (_, output) in plan.outputs.iter().enumerate().filter(|(at, _)| !self.gate.next(*at).is_running()) {
+            for integrator in &output.integrators {
+                self.resting[integrator.index()] = true;
+            }
+        }
+        true
+    }
+
+    /// Shows the writables that have changed. This can stop an output, but starts none.
+    fn take_up_writables(&mut self, plan: &Plan, now: Time) {
+        while let Some(writable) = self.leases.take_changed() {
+            let register = plan.writables[writable].register;
+            if plan.cells[register.index()].output.is_none() || self.leases.get(writable).value().is_err() {
+                self.take_up(plan, now, writable);
+            }
+        }
+    }
+
+    fn take_up(&mut self, plan: &Plan, now: Time, writable: usize) {
+        let register = plan.writables[writable].register;
+        let (machine, mut pass) = self.pass(plan, now, 0.0);
+        machine.set(register, pass.writable(writable));
+        if let Some(output) = plan.cells[register.index()].output {
+            self.touched.insert(plan.outputs[output as usize].message);
+        }
+    }
+
+    /// Acts on the faults, if their sources have changed, and says whether they had.
+    fn settle(&mut self, plan: &Plan, now: Time, step: f64) -> bool {
+        let interlocks_changed = self.interlocks.take_changed();
+        if interlocks_changed {
+            self.stored_version += 1;
+            for (at, interlock) in plan.interlocks.iter().enumerate() {
+                let holds = self.interlocks.latches()[at] != Latch::Clear;
+                self.put_good(interlock.register, Number::Int(holds.into()), now);
+            }
+        }
+        if !(self.gate.take_unsettled() | interlocks_changed) {
+            return false;
+        }
+        self.gate.settle(plan, &self.interlocks, &mut self.leases, step, &mut self.events);
+        let (machine, mut pass) = self.pass(plan, now, step);
+        for (at, output) in plan.outputs.iter().enumerate() {
+            if !pass.gate.next(at).is_running() {
+                machine.set(output.register, pass.show(at, now, machine.get(output.register)));
+            }
+        }
+        true
+    }
+
+    /// Lets the wire follow what the gate has decided for these outputs.
+    fn commit(&mut self, plan: &Plan, outputs: std::ops::Range<usize>) {
+        for at in outputs {
+            let (output, position) = (&plan.outputs[at], self.gate.next(at));
+            let before = self.gate.commit(plan, at, &mut self.events);
+            if before == position {
+                continue;
+            }
+            self.changed.insert(output.message);
+            match position {
+                Position::Safe | Position::Ready => self.accounts[at].owe(output),
+                Position::Muted => {
+                    self.accounts[at].forget();
+                    self.show_sent(plan, at);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Gives conditions an output's last sent value. One that is not being sent reads as its safe value, else zero.
+    fn show_sent(&mut self, plan: &Plan, at: usize) {
+        let output = &plan.outputs[at];
+        self.machine.set(output.sent, Value::good(self.accounts[at].sent().or(output.safe).map_or(0.0, Number::as_f64)));
+    }
+}

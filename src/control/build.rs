@@ -1,0 +1,316 @@
+//! Resolves the names in rules and conditions, orders them, and compiles them into a [`Plan`].
+
+use super::graph::{Graph, Read};
+use super::plan::{CellPlan, Input, InterlockPlan, MessagePlan, OutputPlan, Plan, Tenure, Writable};
+use super::rules::{Compiler, Expression, Operand, Owner, Register, Scope};
+use super::spec::{Interlock, Signal, Source};
+use super::vet;
+use crate::ids::{DeviceId, InterlockId, SignalId};
+use crate::names::Names;
+use crate::number::Number;
+use crate::problem::{Problem, Text};
+
+/// So many unknown names get a suggestion. Each costs a look at every name.
+const MAX_SUGGESTIONS: usize = 20;
+
+/// A sent message, as control sees it.
+#[derive(Clone, Debug)]
+pub struct Message {
+    /// Its device.
+    pub device: DeviceId,
+    /// Its outputs.
+    pub outputs: Vec<SignalId>,
+    /// Whether a fault in one of them is a fault of all.
+    pub together: bool,
+    /// Whether a `set` sends it without waiting for the cycle.
+    pub at_once: bool,
+}
+
+/// What a [`Plan`] is made from.
+#[derive(Debug)]
+pub struct Parts<'a> {
+    /// Every signal.
+    pub signals: &'a [Signal],
+    /// Their names.
+    pub names: &'a Names<SignalId>,
+    /// The interlocks but `estop`.
+    pub interlocks: &'a [Interlock],
+    /// Every sent message.
+    pub messages: Vec<Message>,
+    /// Further conditions to compute each cycle, each with a name that stays the same over a reload.
+    pub conditions: Vec<(String, &'a Text)>,
+    /// How many devices there are.
+    pub devices: usize,
+}
+
+/// An expression and the signals that it names.
+pub(super) struct Resolved<'a> {
+    expression: Expression<'a>,
+    pub reads: Vec<Read>,
+}
+
+impl Resolved<'_> {
+    pub fn signals(&self) -> impl Iterator<Item = SignalId> {
+        self.reads.iter().map(|read| read.signal)
+    }
+}
+
+/// Every expression of a config.
+struct Expressions<'a> {
+    /// By signal.
+    rules: Vec<Option<Resolved<'a>>>,
+    /// By interlock, less one: `when` and `reset-when`.
+    interlocks: Vec<(Resolved<'a>, Option<Resolved<'a>>)>,
+    conditions: Vec<Resolved<'a>>,
+}
+
+impl<'a> Expressions<'a> {
+    fn resolve(parts: &Parts<'a>, problems: &mut Vec<Problem>) -> Option<Self> {
+        let before = problems.len();
+        let mut resolve = |text| resolve(text, parts.names, problems);
+        let rules = parts.signals.iter().map(|signal| match &signal.source {
+            Source::Rule(text) => resolve(text),
+            _ => None,
+        });
+        let rules = rules.collect();
+        let interlocks = parts.interlocks.iter().filter_map(|interlock| {
+            let (when, reset_when) = (resolve(&interlock.when), interlock.reset_when.as_ref().and_then(&mut resolve));
+            Some((when?, reset_when))
+        });
+        let interlocks = interlocks.collect();
+        let conditions = parts.conditions.iter().filter_map(|(_, text)| resolve(text)).collect();
+        (problems.len() == before).then_some(Self { rules, interlocks, conditions })
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Resolved<'a>> {
+        let interlocks = self.interlocks.iter().flat_map(|(when, reset_when)| [Some(when), reset_when.as_ref()]);
+        self.rules.iter().map(Option::as_ref).chain(interlocks).flatten().chain(&self.conditions)
+    }
+}
+
+fn resolve<'a>(text: &'a Text, names: &Names<SignalId>, problems: &mut Vec<Problem>) -> Option<Resolved<'a>> {
+    let expression = Expression::parse(text).map_err(|problem| problems.push(problem)).ok()?;
+    let mut reads = Vec::new();
+    for ((name, span), delayed) in expression.names().zip(expression.delays()) {
+        if let Some(signal) = names.find(name) {
+            reads.push(Read { signal, delayed });
+            continue;
+        }
+        let problem = Problem::error(span, format!("there is no signal `{name}`"));
+        problems.push(match names.glob(&format!("{name}-*")).next() {
+            Some(_) => problem.help("a name with a `-` in it goes in backquotes: `left-wheel.Status.Speed`"),
+            None if problems.len() < MAX_SUGGESTIONS => problem.suggest(name, names.names()),
+            None => problem,
+        });
+    }
+    Some(Resolved { expression, reads })
+}
+
+impl Plan {
+    /// Checks and compiles `parts`. Adds all that is wrong to `problems`, and gives a plan where it can all the same.
+    pub fn new(parts: &Parts, problems: &mut Vec<Problem>) -> Option<Self> {
+        vet::signals(parts.signals, problems);
+        let expressions = Expressions::resolve(parts, problems)?;
+        let reads = expressions.rules.iter().map(|rule| rule.as_ref().map(|rule| rule.reads.clone()).unwrap_or_default());
+        let graph = Graph(reads.collect());
+        let order = graph.order().map_err(|ring| problems.push(vet::rule_loop(parts.signals, &ring))).ok()?;
+
+        let mut builder = Builder::new(parts, &expressions, &graph);
+        let before = problems.len();
+        builder.compile(&order, problems);
+        let compiled = problems.len() == before;
+        let plan = Self { program: builder.compiler.finish(), ..builder.plan };
+        vet::outputs(parts.signals, &plan, problems);
+        if compiled {
+            let conditions = expressions.interlocks.iter().map(|(when, _)| when);
+            vet::interlocks(parts, &plan, &graph, conditions, problems);
+        }
+        Some(plan)
+    }
+}
+
+struct Builder<'a> {
+    parts: &'a Parts<'a>,
+    expressions: &'a Expressions<'a>,
+    graph: &'a Graph,
+    compiler: Compiler,
+    plan: Plan,
+    /// By signal: whether it is an output or feeds one.
+    drives: Vec<bool>,
+    /// By signal: whether an interlock's condition rests on it.
+    guards: Vec<bool>,
+}
+
+impl<'a> Builder<'a> {
+    fn new(parts: &'a Parts<'a>, expressions: &'a Expressions<'a>, graph: &'a Graph) -> Self {
+        let mut is_read = vec![false; parts.signals.len()];
+        for signal in expressions.all().flat_map(Resolved::signals) {
+            is_read[signal.index()] = true;
+        }
+        let mut cells = Vec::new();
+        let registers = parts.signals.iter().enumerate().map(|(at, signal)| {
+            (is_read[at] || !matches!(signal.source, Source::Device)).then(|| {
+                cells.push(cell(SignalId::at(at), signal));
+                Register::at(cells.len() - 1)
+            })
+        });
+        let registers = registers.collect();
+        let mut compiler = Compiler::new(cells.len());
+        let never = compiler.constant(0.0);
+        let interlock = InterlockPlan { register: Register::default(), when: never, reset_when: never };
+        let plan = Plan {
+            program: Default::default(),
+            cells,
+            registers,
+            inputs: Vec::new(),
+            writables: Vec::new(),
+            outputs: Vec::new(),
+            direct: Vec::new(),
+            messages: Vec::new(),
+            interlocks: vec![interlock; parts.interlocks.len() + 1],
+            conditions: Vec::new(),
+            devices: parts.devices,
+            clock: compiler.register(),
+        };
+        let drives = graph.reaches(parts.messages.iter().flat_map(|message| message.outputs.iter().copied()));
+        let guards = graph.reaches(expressions.interlocks.iter().flat_map(|(when, _)| when.signals()));
+        let mut builder = Self { parts, expressions, graph, compiler, plan, drives, guards };
+        builder.add_sources();
+        builder.add_outputs(&is_read);
+        builder
+    }
+
+    fn register(&self, signal: SignalId) -> Register {
+        self.plan.registers[signal.index()].unwrap_or_default()
+    }
+
+    fn add_sources(&mut self) {
+        for (at, cell) in self.plan.cells.iter_mut().enumerate() {
+            let (register, id) = (Register::at(at), cell.signal);
+            let signal = &self.parts.signals[id.index()];
+            let tenure = match signal.source {
+                Source::Leased(lease) => Tenure::Lease(lease),
+                Source::Setting { .. } if signal.is_command() => Tenure::UntilFault,
+                Source::Setting { initial, retain } => Tenure::Kept { initial, retain },
+                Source::Device => {
+                    let vital = self.drives[id.index()] || self.guards[id.index()];
+                    self.plan.inputs.push(Input { signal: id, register, arrival: self.compiler.register(), vital });
+                    continue;
+                }
+                Source::Interlock(interlock) => {
+                    self.plan.interlocks[interlock.index()].register = register;
+                    continue;
+                }
+                Source::Rule(_) | Source::Fixed(_) => continue,
+            };
+            cell.writable = Some(self.plan.writables.len() as u32);
+            self.plan.writables.push(Writable { register, tenure, feeds: Vec::new() });
+        }
+    }
+
+    fn add_outputs(&mut self, is_read: &[bool]) {
+        for (at, message) in self.parts.messages.iter().enumerate() {
+            let first = self.plan.outputs.len();
+            for &id in &message.outputs {
+                self.add_output(id, at, is_read[id.index()]);
+            }
+            let Message { device, together, at_once, .. } = *message;
+            self.plan.messages.push(MessagePlan { device, outputs: first..self.plan.outputs.len(), together, at_once });
+        }
+        for (at, interlock) in self.parts.interlocks.iter().enumerate() {
+            for &signal in &interlock.outputs {
+                if let Some(output) = self.plan.output_of(signal) {
+                    self.plan.outputs[output].interlocks.push(InterlockId::at(at + 1));
+                }
+            }
+        }
+    }
+
+    fn add_output(&mut self, id: SignalId, message: usize, is_read: bool) {
+        let (signal, register, output) = (&self.parts.signals[id.index()], self.register(id), self.plan.outputs.len());
+        let (mut commands, mut integrators) = (Vec::new(), Vec::new());
+        for feeder in self.graph.upstream([id], |_| false) {
+            if self.parts.signals[feeder.index()].is_command() {
+                commands.extend(self.plan.writable_of(feeder));
+            } else if self.expressions.rules[feeder.index()].as_ref().is_some_and(|rule| rule.expression.winds_up()) {
+                integrators.push(self.register(feeder));
+            }
+        }
+        for &command in &commands {
+            self.plan.writables[command].feeds.push(output);
+        }
+        self.plan.direct.extend(self.plan.writable_of(id));
+        self.plan.cells[register.index()].output = Some(output as u32);
+        self.plan.outputs.push(OutputPlan {
+            register,
+            sent: self.compiler.register(),
+            message,
+            device: self.parts.messages[message].device,
+            spec: signal.output.unwrap_or_default(),
+            safe: signal.safe,
+            is_read,
+            commands,
+            integrators,
+            interlocks: vec![InterlockId::ESTOP],
+        });
+    }
+
+    fn compile(&mut self, order: &[SignalId], problems: &mut Vec<Problem>) {
+        for &id in order {
+            let Some(rule) = &self.expressions.rules[id.index()] else { continue };
+            let (signal, register) = (&self.parts.signals[id.index()], self.register(id));
+            if rule.expression.is_name() {
+                self.plan.cells[register.index()].copies = rule.signals().next().map(|read| self.register(read));
+            }
+            let limits = self.plan.cells[register.index()].limits;
+            let owner = Some(Owner { register, labels: &signal.labels, limits, drives: self.drives[id.index()] });
+            self.add(rule, Scope { key: &signal.name, owner, guards: self.guards[id.index()], arrivals: None }, problems);
+        }
+        for (at, (when, reset_when)) in self.expressions.interlocks.iter().enumerate() {
+            let name = &self.parts.interlocks[at].name;
+            let scope = Scope { key: &format!("interlock.{name} when"), guards: true, ..Scope::default() };
+            self.plan.interlocks[at + 1].when = self.add(when, scope, problems);
+            if let Some(reset_when) = reset_when {
+                let scope = Scope { key: &format!("interlock.{name} reset-when"), ..Scope::default() };
+                self.plan.interlocks[at + 1].reset_when = self.add(reset_when, scope, problems);
+            }
+        }
+        for (condition, (key, _)) in self.expressions.conditions.iter().zip(&self.parts.conditions) {
+            let result = self.add(condition, Scope { key, ..Scope::default() }, problems);
+            self.plan.conditions.push(result);
+        }
+    }
+
+    fn add(&mut self, resolved: &Resolved, scope: Scope, problems: &mut Vec<Problem>) -> Register {
+        let operands = resolved.signals().map(|id| Operand {
+            register: self.register(id),
+            sent: self.plan.output_of(id).map(|output| self.plan.outputs[output].sent),
+            labels: Some(&self.parts.signals[id.index()].labels),
+        });
+        let operands: Vec<_> = operands.collect();
+        let (plan, graph) = (&self.plan, self.graph);
+        let arrivals = |read: &[Register]| {
+            let behind = graph.upstream(read.iter().map(|register| plan.signal(*register)), |_| false);
+            let inputs = behind.iter().filter_map(|id| plan.inputs.binary_search_by_key(id, |input| input.signal).ok());
+            let arrivals: Vec<_> = inputs.map(|at| plan.inputs[at].arrival).collect();
+            if arrivals.is_empty() { vec![plan.clock] } else { arrivals }
+        };
+        let scope = Scope { arrivals: Some(&arrivals), ..scope };
+        self.compiler.compile(&resolved.expression, &operands, &scope).map_err(|problem| problems.push(problem)).unwrap_or_default()
+    }
+}
+
+fn cell(id: SignalId, signal: &Signal) -> CellPlan {
+    let min = signal.min.unwrap_or(Number::Float(f64::NEG_INFINITY));
+    let max = signal.max.unwrap_or(Number::Float(f64::INFINITY));
+    CellPlan {
+        signal: id,
+        limits: (min.as_f64(), max.as_f64()),
+        output: None,
+        copies: None,
+        safe: signal.safe,
+        exact_limits: (min, max),
+        writable: None,
+        fixed: if let Source::Fixed(value) = signal.source { Some(value) } else { None },
+    }
+}

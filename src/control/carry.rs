@@ -1,0 +1,94 @@
+//! Takes control's state over from one plan to the next.
+
+use super::Control;
+use super::cause::{Cause, Refusal, Renumbering};
+use super::cell::Cell;
+use super::plan::Plan;
+use super::rules::Register;
+use crate::time::Time;
+
+/// What goes where in a reload, worked out beforehand.
+#[derive(Clone, Debug)]
+pub struct Carry {
+    /// The new id of each old thing.
+    pub ids: Renumbering,
+    /// Each old output that keeps its address, and the new one there.
+    outputs: Vec<(usize, usize)>,
+    /// The other old outputs.
+    retiring: Vec<usize>,
+    /// By old interlock: whether its condition stays the same.
+    same_condition: Vec<bool>,
+    memories: Vec<(usize, usize)>,
+}
+
+impl Carry {
+    /// `stays` says whether an old output and the new one of the same name have the same place in their message.
+    pub fn new(
+        (old, new): (&Plan, &Plan),
+        ids: Renumbering,
+        same_condition: Vec<bool>,
+        stays: impl Fn(usize, usize) -> bool,
+    ) -> Self {
+        let (mut outputs, mut retiring) = (Vec::new(), Vec::new());
+        for (from, output) in old.outputs.iter().enumerate() {
+            let namesake = ids.signals[old.signal(output.register).index()].and_then(|signal| new.output_of(signal));
+            let message = ids.messages[output.message].map(|message| message.index());
+            match namesake.filter(|to| Some(new.outputs[*to].message) == message && stays(from, *to)) {
+                Some(to) => outputs.push((from, to)),
+                None => retiring.push(from),
+            }
+        }
+        Self { ids, outputs, retiring, same_condition, memories: new.program.memories_from(&old.program) }
+    }
+
+    /// The old messages that have an output which the reload removes or readdresses.
+    pub fn retiring_messages<'a>(&'a self, old: &'a Plan) -> impl Iterator<Item = usize> + 'a {
+        self.retiring.iter().map(|output| old.outputs[*output].message)
+    }
+}
+
+impl Control {
+    /// Refuses a reload that would lose a latch.
+    pub fn check_reload(&self, carry: &Carry) -> Result<(), Refusal> {
+        self.interlocks.check_reload(&carry.ids)
+    }
+
+    /// Stops the outputs that a reload removes or readdresses; or, if it is called off, lets them start again.
+    pub fn retire(&mut self, plan: &Plan, now: Time, carry: &Carry, retiring: bool) {
+        for &at in &carry.retiring {
+            self.gate.set_retiring(at, retiring);
+            if retiring {
+                self.gate.stop(plan, at, Cause::Reload, 0.0);
+                self.touched.insert(plan.outputs[at].message);
+            }
+        }
+        self.act(plan, now);
+    }
+
+    /// Goes on from `old`. Inputs must be sampled and [`Control::refresh`] called before anything is sent.
+    pub fn take_over(&mut self, plan: &Plan, old: &mut Self, old_plan: &Plan, carry: &Carry) {
+        std::mem::swap(&mut self.events, &mut old.events);
+        self.stored_version = old.stored_version + 1;
+        self.machine.carry(&old.machine, &carry.memories);
+        self.interlocks.carry(&old.interlocks, &carry.ids, &carry.same_condition);
+        self.leases.carry(plan, (&old.leases, old_plan), &carry.ids, &mut self.events);
+        self.gate.carry(plan, &old.gate, &carry.outputs, &carry.ids);
+        for (cell, before) in old.cells.iter().zip(&old_plan.cells) {
+            let namesake = carry.ids.signals[before.signal.index()].and_then(|signal| plan.cell(signal));
+            if let Some((Register(to), _)) = namesake.filter(|(_, after)| after.fixed.is_none()) {
+                self.cells[to as usize] = Cell { cause: cell.cause.map(|cause| carry.ids.cause(cause)), ..*cell };
+            }
+        }
+        for (account, output) in self.accounts.iter_mut().zip(&plan.outputs) {
+            account.owe(output);
+        }
+        for &(from, to) in &carry.outputs {
+            self.accounts[to] = old.accounts[from];
+            self.accounts[to].settle(false);
+            if self.gate.committed(to).value(&plan.outputs[to]) == plan.outputs[to].safe {
+                self.accounts[to].owe(&plan.outputs[to]);
+            }
+            self.show_sent(plan, to);
+        }
+    }
+}

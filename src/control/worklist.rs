@@ -1,0 +1,36 @@
+//! A set of small indices that never allocates after it is made.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Worklist {
+    items: Vec<usize>,
+    listed: Vec<bool>,
+}
+
+impl Worklist {
+    /// An empty set of indices below `size`.
+    pub fn new(size: usize) -> Self {
+        Self { items: Vec::with_capacity(size), listed: vec![false; size] }
+    }
+
+    pub fn insert(&mut self, index: usize) {
+        if !std::mem::replace(&mut self.listed[index], true) {
+            self.items.push(index);
+        }
+    }
+
+    pub fn contains(&self, index: usize) -> bool {
+        self.listed[index]
+    }
+
+    pub fn pop(&mut self) -> Option<usize> {
+        let index = self.items.pop()?;
+        self.listed[index] = false;
+        Some(index)
+    }
+
+    pub fn clear(&mut self) {
+        while self.pop().is_some() {}
+    }
+}
