@@ -7,5 +7,8 @@ pub mod dbc;
 pub mod exchange;
 pub mod field;
 pub mod layout;
+pub mod line;
+pub mod link;
+pub mod modbus;
 pub mod text;
 pub mod wire;
