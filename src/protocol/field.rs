@@ -5,6 +5,7 @@
 //! a payload's end read as zero and are not written, and it is the [`Layout`](super::layout::Layout) that refuses
 //! short payloads.
 
+mod encode;
 mod word;
 
 use std::ops::RangeInclusive;
@@ -173,7 +174,7 @@ impl Field {
     pub fn scaled(mut self, scale: f64, offset: f64) -> Self {
         (self.scale, self.offset) = (scale, offset);
         let fits_i64 = self.kind == Kind::Signed || (self.kind == Kind::Unsigned && self.bits() < 64);
-        self.path = match (fits_i64, self.is_unscaled()) {
+        self.path = match (fits_i64 && self.windowed, self.is_unscaled()) {
             (true, true) => Path::Exact,
             (true, false) => Path::Scaled,
             (false, _) => Path::General,
@@ -257,18 +258,19 @@ impl Field {
         (0..bytes).map(move |at| (self.start() + at, 8 * self.order.significance(at, bytes)))
     }
 
+    /// Its bits from its window, if the payload reaches that far. They are right only if it is `windowed`.
+    #[inline]
+    fn load(&self, payload: &[u8]) -> Option<u64> {
+        let window = self.window as usize;
+        let word = u64::from_le_bytes(*payload.get(window..window + 8)?.first_chunk()?);
+        let word = if self.order == Order::Big { word.swap_bytes() } else { word };
+        Some((word >> self.window_shift) & self.mask)
+    }
+
     /// Its bits, as they are.
     #[inline]
     pub fn raw(&self, payload: &[u8]) -> u64 {
-        let window = self.window as usize;
-        match payload.get(window..window + 8).and_then(|bytes| bytes.first_chunk()) {
-            Some(bytes) if self.windowed => {
-                let word = u64::from_le_bytes(*bytes);
-                let word = if self.order == Order::Big { word.swap_bytes() } else { word };
-                (word >> self.window_shift) & self.mask
-            }
-            _ => self.gather(payload),
-        }
+        self.load(payload).filter(|_| self.windowed).unwrap_or_else(|| self.gather(payload))
     }
 
     #[inline(never)]
@@ -313,6 +315,15 @@ impl Field {
         self.value(self.raw(payload))
     }
 
+    /// Its physical value as a float, for arithmetic.
+    #[inline]
+    pub fn decode_f64(&self, payload: &[u8]) -> f64 {
+        match self.load(payload) {
+            Some(raw) if self.path != Path::General => self.extend(raw) as f64 * self.scale + self.offset,
+            _ => self.decode(payload).as_f64(),
+        }
+    }
+
     /// The physical value of the bits `raw`.
     #[inline]
     pub fn value(&self, raw: u64) -> Number {
@@ -320,8 +331,8 @@ impl Field {
             Path::Exact => Number::Int(self.extend(raw)),
             Path::Scaled => Number::Float(self.extend(raw) as f64 * self.scale + self.offset),
             Path::General if self.kind == Kind::Float => Number::Float(self.float(raw) * self.scale + self.offset),
-            Path::General if self.is_unscaled() => Number::Uint(raw),
-            Path::General => Number::Float(raw as f64 * self.scale + self.offset),
+            Path::General if self.kind == Kind::Signed => self.physical(Number::Int(self.extend(raw))),
+            Path::General => self.physical(Number::Uint(raw)),
         }
     }
 
@@ -335,75 +346,6 @@ impl Field {
     pub fn is_available(&self, payload: &[u8]) -> bool {
         let (first, last) = self.unavailable;
         first > last || !(first..=last).contains(&self.raw(payload))
-    }
-
-    fn raw_range(&self) -> RangeInclusive<i128> {
-        -i128::from(self.sign)..=i128::from(self.mask - self.sign)
-    }
-
-    fn unscale(&self, value: Number) -> f64 {
-        if self.scale == 0.0 { 0.0 } else { (value.as_f64() - self.offset) / self.scale }
-    }
-
-    /// The nearest raw count, which may not fit. Ties go to the even one.
-    fn count(&self, value: Number) -> i128 {
-        match value {
-            Number::Int(value) if self.is_unscaled() => value.into(),
-            Number::Uint(value) if self.is_unscaled() => value.into(),
-            _ => self.unscale(value).round_ties_even() as i128,
-        }
-    }
-
-    fn largest_float(&self) -> f64 {
-        if self.mask == u64::MAX { f64::MAX } else { f32::MAX.into() }
-    }
-
-    /// The bits that come nearest to `value`. Only a float field can carry NaN or an infinity.
-    pub fn to_raw(&self, value: Number) -> u64 {
-        if self.kind != Kind::Float {
-            let range = self.raw_range();
-            return self.count(value).clamp(*range.start(), *range.end()) as u64 & self.mask;
-        }
-        let (raw, most) = (self.unscale(value), self.largest_float());
-        let raw = if value.is_finite() { raw.clamp(-most, most) } else { raw };
-        if self.mask == u64::MAX { raw.to_bits() } else { (raw as f32).to_bits().into() }
-    }
-
-    /// Writes the step nearest to `value`. It saturates, and never wraps.
-    pub fn encode(&self, value: Number, payload: &mut [u8]) {
-        self.set_raw(self.to_raw(value), payload);
-    }
-
-    /// Whether `value` is finite and encodes without saturating.
-    pub fn fits(&self, value: Number) -> bool {
-        value.is_finite()
-            && match self.kind {
-                Kind::Float => self.unscale(value).abs() <= self.largest_float(),
-                _ => self.raw_range().contains(&self.count(value)),
-            }
-    }
-
-    /// The least and the most that it can hold, as a datasheet would write them: 65.535, not 65.53500000000001.
-    pub fn range(&self) -> (Number, Number) {
-        let ends = match self.kind {
-            Kind::Float => [-self.largest_float(), self.largest_float()]
-                .map(|raw| Number::Float((raw * self.scale + self.offset).clamp(f64::MIN, f64::MAX))),
-            _ => [*self.raw_range().start(), *self.raw_range().end()]
-                .map(|count| self.tidy(self.physical(Number::from_i128(count)))),
-        };
-        if ends[0] <= ends[1] { (ends[0], ends[1]) } else { (ends[1], ends[0]) }
-    }
-
-    /// One of its values for people to read: without the error of scaling, where that keeps the raw count.
-    pub fn tidy(&self, value: Number) -> Number {
-        let Number::Float(float) = value else { return value };
-        let decimals = 13.0 - float.abs().max(self.offset.abs()).log10().floor();
-        if !(0.0..=22.0).contains(&decimals) {
-            return value;
-        }
-        let power = 10u128.pow(decimals as u32) as f64;
-        let tidy = Number::Float((float * power).round() / power);
-        if self.count(tidy) == self.count(value) { tidy } else { value }
     }
 }
 

@@ -8,6 +8,8 @@ use crate::protocol::wire::CanId;
 
 /// A DBC's messages, each with its signals sorted by page and made into a `T`.
 pub struct Decoder<'d, T> {
+    /// The position of each 11-bit id's message, or one past all.
+    short: Vec<u32>,
     router: Router,
     messages: Vec<Pages<'d, T>>,
 }
@@ -18,28 +20,38 @@ pub struct Pages<'d, T> {
     pub index: usize,
     /// The message.
     pub message: &'d Message,
+    always: Vec<T>,
+    /// By page, with the default one left empty. Nothing if the message is not multiplexed.
     pages: Vec<Vec<T>>,
 }
 
 impl<'d, T> Decoder<'d, T> {
     /// `by_pgn` takes the file as J1939 whatever it says. `prepare` makes what the caller needs of each signal.
     pub fn new(dbc: &'d Dbc, by_pgn: bool, mut prepare: impl FnMut(&'d Message, &'d super::Signal) -> T) -> Self {
-        let mut routes = Vec::new();
+        let (mut short, mut routes) = (vec![u32::MAX; 1 << 11], Vec::new());
         let pages = |(index, message): (usize, &'d Message)| {
             let selector = if by_pgn { message.selector_by_pgn() } else { message.selector() };
-            routes.extend([Selector::Exact(message.id), selector].map(|selector| (selector, RxId::at(index))));
+            match message.id.is_extended() {
+                true => {
+                    routes.extend([Selector::Exact(message.id), selector].map(|selector| (selector, RxId::at(index))))
+                }
+                false => short[message.id.value() as usize] = index as u32,
+            }
             let mut pages: Vec<Vec<T>> = (0..message.layout.page_count()).map(|_| Vec::new()).collect();
             message.signals.iter().for_each(|signal| pages[signal.page.index()].push(prepare(message, signal)));
-            Pages { index, message, pages }
+            let always = std::mem::take(&mut pages[0]);
+            Pages { index, message, always, pages: if pages.len() > 1 { pages } else { Vec::new() } }
         };
         let messages = dbc.messages.iter().enumerate().map(pages).collect();
-        Self { router: routes.into_iter().collect(), messages }
+        Self { short, router: routes.into_iter().collect(), messages }
     }
 
     /// The message of this very id, else the nearest by PGN.
     #[inline]
     pub fn find(&self, id: CanId) -> Option<&Pages<'d, T>> {
-        self.messages.get(self.router.route(id).next()?.index())
+        let index =
+            if id.is_extended() { self.router.route(id).next()?.0 } else { *self.short.get(id.value() as usize)? };
+        self.messages.get(index as usize)
     }
 }
 
@@ -47,7 +59,10 @@ impl<T> Pages<'_, T> {
     /// Visits the signals that a payload holds: first those that are always there, then each page's.
     #[inline]
     pub fn for_each_signal(&self, payload: &[u8], mut visit: impl FnMut(&T)) {
-        let signals = |page: Page| self.pages.get(page.index()).map_or(&[][..], Vec::as_slice);
-        self.message.layout.for_each_page(payload, |page| signals(page).iter().for_each(&mut visit));
+        self.always.iter().for_each(&mut visit);
+        if !self.pages.is_empty() {
+            let signals = |page: Page| self.pages.get(page.index()).into_iter().flatten();
+            self.message.layout.for_each_page(payload, |page| signals(page).for_each(&mut visit));
+        }
     }
 }

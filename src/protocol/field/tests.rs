@@ -41,6 +41,7 @@ fn every_place_and_size_agrees_with_a_walk_of_its_bits() {
         let raw =
             walked.iter().rev().fold(0, |raw, bit| raw << 1 | u64::from(payload[*bit as usize / 8] >> (bit % 8) & 1));
         assert_eq!(field.decode(&payload), Number::Int((raw << (64 - bits)) as i64 >> (64 - bits)));
+        assert_eq!(field.decode_f64(&payload), field.decode(&payload).as_f64());
 
         let (mut flipped, mut expected) = (payload.clone(), payload);
         field.set_raw(!raw, &mut flipped);
