@@ -111,7 +111,8 @@ impl Plan {
     pub fn new(parts: &Parts, problems: &mut Vec<Problem>) -> Option<Self> {
         vet::signals(parts.signals, problems);
         let expressions = Expressions::resolve(parts, problems)?;
-        let reads = expressions.rules.iter().map(|rule| rule.as_ref().map(|rule| rule.reads.clone()).unwrap_or_default());
+        let reads =
+            expressions.rules.iter().map(|rule| rule.as_ref().map(|rule| rule.reads.clone()).unwrap_or_default());
         let graph = Graph(reads.collect());
         let order = graph.order().map_err(|ring| problems.push(vet::rule_loop(parts.signals, &ring))).ok()?;
 
@@ -264,7 +265,11 @@ impl<'a> Builder<'a> {
             }
             let limits = self.plan.cells[register.index()].limits;
             let owner = Some(Owner { register, labels: &signal.labels, limits, drives: self.drives[id.index()] });
-            self.add(rule, Scope { key: &signal.name, owner, guards: self.guards[id.index()], arrivals: None }, problems);
+            self.add(
+                rule,
+                Scope { key: &signal.name, owner, guards: self.guards[id.index()], arrivals: None },
+                problems,
+            );
         }
         for (at, (when, reset_when)) in self.expressions.interlocks.iter().enumerate() {
             let name = &self.parts.interlocks[at].name;
@@ -296,7 +301,10 @@ impl<'a> Builder<'a> {
             if arrivals.is_empty() { vec![plan.clock] } else { arrivals }
         };
         let scope = Scope { arrivals: Some(&arrivals), ..scope };
-        self.compiler.compile(&resolved.expression, &operands, &scope).map_err(|problem| problems.push(problem)).unwrap_or_default()
+        self.compiler
+            .compile(&resolved.expression, &operands, &scope)
+            .map_err(|problem| problems.push(problem))
+            .unwrap_or_default()
     }
 }
 

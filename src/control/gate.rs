@@ -211,7 +211,9 @@ impl Gate {
         match (obstacle, wish) {
             (Some(cause), _) | (None, Wish::Lacking(cause) | Wish::Fault(cause)) => self.stop(plan, at, cause, step),
             (None, Wish::Value(_)) if !may_run => self.stop(plan, at, Cause::Uncommanded, step),
-            (None, Wish::Value(_)) if muted_by_others => self.place(plan, at, Position::Ready, Some(Cause::Muted(output.device))),
+            (None, Wish::Value(_)) if muted_by_others => {
+                self.place(plan, at, Position::Ready, Some(Cause::Muted(output.device)))
+            }
             (None, Wish::Value(value)) => self.place(plan, at, Position::Running(value), None),
         }
     }
@@ -239,7 +241,14 @@ impl Gate {
     }
 
     /// Works out every output's fault, stops those that have one, and ends the commands that feed them.
-    pub fn settle(&mut self, plan: &Plan, interlocks: &Interlocks, leases: &mut Leases, step: f64, events: &mut Events) {
+    pub fn settle(
+        &mut self,
+        plan: &Plan,
+        interlocks: &Interlocks,
+        leases: &mut Leases,
+        step: f64,
+        events: &mut Events,
+    ) {
         for (message, outage) in plan.messages.iter().zip(&self.outages) {
             let outputs = &mut self.outputs[message.outputs.clone()];
             for (state, output) in outputs.iter_mut().zip(&plan.outputs[message.outputs.clone()]) {

@@ -51,7 +51,11 @@ impl Graph {
     }
 
     /// `roots` and all that they read, near or far, but not past a signal where `stop` holds. Each comes once.
-    pub fn upstream(&self, roots: impl IntoIterator<Item = SignalId>, stop: impl Fn(SignalId) -> bool) -> Vec<SignalId> {
+    pub fn upstream(
+        &self,
+        roots: impl IntoIterator<Item = SignalId>,
+        stop: impl Fn(SignalId) -> bool,
+    ) -> Vec<SignalId> {
         let mut seen = std::collections::HashSet::new();
         let mut found: Vec<_> = roots.into_iter().filter(|root| seen.insert(*root)).collect();
         let mut next = 0;

@@ -61,7 +61,12 @@ impl Leases {
         });
         let mut changed = Worklist::new(plan.writables.len());
         (0..plan.writables.len()).for_each(|writable| changed.insert(writable));
-        Self { holdings: holdings.collect(), locked: Vec::with_capacity(MAX_CLIENTS), next_expiry: Time::NEVER, changed }
+        Self {
+            holdings: holdings.collect(),
+            locked: Vec::with_capacity(MAX_CLIENTS),
+            next_expiry: Time::NEVER,
+            changed,
+        }
     }
 
     pub fn get(&self, writable: usize) -> Holding {
@@ -118,7 +123,9 @@ impl Leases {
             return Err(Refusal::Fault(signal, cause));
         }
         match (tenure, holding) {
-            (Tenure::UntilFault, Holding::Vacant(_)) if cell.safe != Some(value) => Err(Refusal::NotAcknowledged(signal)),
+            (Tenure::UntilFault, Holding::Vacant(_)) if cell.safe != Some(value) => {
+                Err(Refusal::NotAcknowledged(signal))
+            }
             _ => Ok(()),
         }
     }
@@ -141,7 +148,11 @@ impl Leases {
         let all = 0..if signals.is_none() { self.holdings.len() } else { 0 };
         for writable in named.chain(all) {
             if self.holdings[writable].owner() == Some(client) {
-                self.put(plan, writable, Holding::Vacant(Cause::Unheld(plan.signal(plan.writables[writable].register))));
+                self.put(
+                    plan,
+                    writable,
+                    Holding::Vacant(Cause::Unheld(plan.signal(plan.writables[writable].register))),
+                );
             }
         }
     }

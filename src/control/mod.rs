@@ -270,6 +270,7 @@ impl Control {
     /// Gives conditions an output's last sent value. One that is not being sent reads as its safe value, else zero.
     fn show_sent(&mut self, plan: &Plan, at: usize) {
         let output = &plan.outputs[at];
-        self.machine.set(output.sent, Value::good(self.accounts[at].sent().or(output.safe).map_or(0.0, Number::as_f64)));
+        self.machine
+            .set(output.sent, Value::good(self.accounts[at].sent().or(output.safe).map_or(0.0, Number::as_f64)));
     }
 }

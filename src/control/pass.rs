@@ -92,9 +92,9 @@ impl Signals for Pass<'_> {
         }
         let wish = match self.plan.cause_of(computed.flaw, register) {
             // The command's own cell knows whether it was released, ran out, or was ended.
-            Some(cause @ Cause::Unheld(_)) => {
-                Wish::Lacking(computed.flaw.origin().and_then(|origin| self.cells[origin.index()].cause).unwrap_or(cause))
-            }
+            Some(cause @ Cause::Unheld(_)) => Wish::Lacking(
+                computed.flaw.origin().and_then(|origin| self.cells[origin.index()].cause).unwrap_or(cause),
+            ),
             Some(cause @ Cause::Stopped(_)) => Wish::Lacking(cause),
             cause => Wish::Fault(cause.unwrap_or(Cause::NotFinite(plan.signal))),
         };
@@ -113,7 +113,9 @@ impl Signals for Pass<'_> {
             (Some(at), _) => (self.gate.next(at).value(&self.plan.outputs[at]).map(Number::as_f64), false),
             (None, Some(present)) => (Some(present), downstream.parked),
             (None, None) if resting && plan.safe.is_some() => (plan.safe.map(Number::as_f64), false),
-            (None, None) => (cell.value.map(Number::as_f64), resting || matches!(cell.state, State::Stale | State::Invalid)),
+            (None, None) => {
+                (cell.value.map(Number::as_f64), resting || matches!(cell.state, State::Stale | State::Invalid))
+            }
         };
         // A safe value outside the limits is a code for "off", not a place to start from.
         let present = present.filter(|present| (plan.limits.0..=plan.limits.1).contains(present));

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Control, Trip};
 use super::build::{Parts, Resolved};
 use super::graph::Graph;
 use super::plan::Plan;
 use super::spec::{OnLoss, Signal, Source};
+use super::{Control, Trip};
 use crate::ids::{InterlockId, SignalId};
 use crate::problem::Problem;
 use crate::time::Time;
@@ -51,8 +51,11 @@ pub fn outputs(signals: &[Signal], plan: &Plan, problems: &mut Vec<Problem>) {
     for output in plan.outputs.iter().filter(|output| output.commands.is_empty() && !output.spec.autostart) {
         let signal = &signals[plan.signal(output.register).index()];
         problems.push(
-            Problem::error(signal.span, format!("no command feeds the output `{}`, so it would never start", signal.name))
-                .help("add `autostart = true` to let it run whenever it has no fault, or make it read a leased signal"),
+            Problem::error(
+                signal.span,
+                format!("no command feeds the output `{}`, so it would never start", signal.name),
+            )
+            .help("add `autostart = true` to let it run whenever it has no fault, or make it read a leased signal"),
         );
     }
 }
@@ -74,10 +77,13 @@ pub fn interlocks<'a>(
             _ if plan.output_of(signal).is_some() => is_held(signal),
             Source::Rule(_) | Source::Fixed(_) => true,
             Source::Interlock(other) => other == id,
-            _ => plan.writable_of(signal).is_some_and(|command| plan.writables[command].feeds.iter().copied().any(holds)),
+            _ => {
+                plan.writable_of(signal).is_some_and(|command| plan.writables[command].feeds.iter().copied().any(holds))
+            }
         };
         if graph.upstream(when.signals(), is_held).into_iter().all(is_pinned)
-            && at_rest.get_or_insert_with(|| all_tripped(plan)).value(plan.interlocks[id.index()].when).truth() != Some(false)
+            && at_rest.get_or_insert_with(|| all_tripped(plan)).value(plan.interlocks[id.index()].when).truth()
+                != Some(false)
         {
             problems.push(
                 Problem::error(interlock.when.span, format!("the interlock `{}` could never be reset", interlock.name))

@@ -79,7 +79,7 @@ fn time(text: &[u8]) -> Option<Duration> {
     }
 }
 
-/// The log format's `11223344`, `R4` or `#1112233`, which may be followed by anything after a blank.
+/// The log format's `11223344`, `R4` or `#1112233`.
 fn compact(text: &[u8], data: &mut [u8; 64]) -> Option<(FrameKind, usize)> {
     let (kind, mut rest) = match text {
         [b'R' | b'r', rest @ ..] => {
@@ -100,9 +100,10 @@ fn compact(text: &[u8], data: &mut [u8; 64]) -> Option<(FrameKind, usize)> {
             [b'.', rest @ ..] => rest,
             // After `_` comes a length code above 8, which changes nothing.
             [] | [b'_', ..] => return Some((kind, length)),
-            // Only a direction or a comment may follow: more hex would be data that was split by blanks.
+            // Only a direction or a comment may follow. Anything else may be more data, or another frame.
             [blank, rest @ ..] if blank.is_ascii_whitespace() => {
-                return words(rest).next().is_none_or(|word| number(word, 16, 15).is_none()).then_some((kind, length));
+                let is_remark = matches!(rest.trim_ascii(), b"R" | b"T" | [b'#', ..] | [b'/', b'/', ..]);
+                return is_remark.then_some((kind, length));
             }
             _ => return None,
         }
@@ -207,6 +208,7 @@ mod tests {
             ("can0 800#11", BadLine::Id),
             ("can0 123#112", BadLine::Data),
             ("can0 123#11 22", BadLine::Data),
+            ("can0 123#11 can0 124#22", BadLine::Data),
             ("can0 123#112233445566778899", BadLine::Data),
             ("can0 123 [3] 11 22", BadLine::Data),
             ("can0 123 [1] 11 22", BadLine::Data),

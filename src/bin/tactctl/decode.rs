@@ -184,7 +184,7 @@ impl<'d> Printer<'d> {
 
     /// Prints before each read, so that a live capture shows at once.
     fn read(&mut self, mut log: impl Read) -> Outcome {
-        let (mut buffer, mut held, mut is_overlong) = (vec![0; CHUNK], 0, false);
+        let (mut buffer, mut held, mut is_overlong, mut after_return) = (vec![0; CHUNK], 0, false, false);
         loop {
             let count = match log.read(&mut buffer[held..]) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
@@ -192,8 +192,13 @@ impl<'d> Printer<'d> {
             };
             let (mut start, end) = (0, held + count);
             // The end of the log ends its last line.
-            for at in memchr::memchr_iter(b'\n', &buffer[..end]).chain((count == 0).then_some(end)) {
-                self.line(if std::mem::take(&mut is_overlong) { b"?" } else { &buffer[start..at] })?;
+            for at in memchr::memchr2_iter(b'\n', b'\r', &buffer[..end]).chain((count == 0).then_some(end)) {
+                let line = if std::mem::take(&mut is_overlong) { b"?" } else { &buffer[start..at] };
+                // CR LF is one line end.
+                if !(after_return && line.is_empty() && buffer[at] == b'\n') {
+                    self.line(line)?;
+                }
+                after_return = buffer[at] == b'\r';
                 start = at + 1;
             }
             self.flush()?;

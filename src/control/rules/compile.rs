@@ -108,7 +108,8 @@ impl Compiler {
         let first_memory = self.program.memories;
         let mut names = names.iter();
         let named = expression.nodes.iter().map(|node| matches!(node.kind, Kind::Name(_)).then(|| names.next())?);
-        let mut unit = Unit { named: named.collect(), compiler: self, nodes: &expression.nodes, scope, results: Vec::new() };
+        let mut unit =
+            Unit { named: named.collect(), compiler: self, nodes: &expression.nodes, scope, results: Vec::new() };
         for at in 0..expression.nodes.len() {
             let result = unit.node(at)?;
             unit.results.push(result);
@@ -175,7 +176,8 @@ impl Unit<'_> {
         if value.is_finite() {
             Ok(self.compiler.constant(value))
         } else {
-            Err(Problem::error(span, "this is never a finite number").help("look for a zero divisor, or crossed limits"))
+            Err(Problem::error(span, "this is never a finite number")
+                .help("look for a zero divisor, or crossed limits"))
         }
     }
 
@@ -228,7 +230,8 @@ impl Unit<'_> {
         let given: Vec<_> = arguments.iter().map(|argument| argument.map(|at| self.results[at])).collect();
         let constants: Vec<_> = given.iter().map(|given| self.compiler.value_of((*given)?)).collect();
         let whole = self.scope.owner.filter(|_| node.parent.is_none());
-        check(function, &given, &constants, whole.is_some()).map_err(|(what, help)| Problem::error(node.span, what).help(help))?;
+        check(function, &given, &constants, whole.is_some())
+            .map_err(|(what, help)| Problem::error(node.span, what).help(help))?;
         if !function.has_state()
             && let Some(values) = constants.into_iter().collect::<Option<Vec<f64>>>()
         {
@@ -268,7 +271,8 @@ impl Unit<'_> {
 
     /// A register that holds when the newest sample behind the node `at` arrived.
     fn arrival(&mut self, at: usize, call: &Node) -> Register {
-        let read: Vec<_> = self.named[self.start_of(at)..=at].iter().flatten().map(|operand| operand.register).collect();
+        let read: Vec<_> =
+            self.named[self.start_of(at)..=at].iter().flatten().map(|operand| operand.register).collect();
         let arrivals = self.scope.arrivals.map(|arrivals| arrivals(&read)).unwrap_or_default();
         arrivals.into_iter().reduce(|a, b| self.emit(Function::Max, &[a, b], call).result).unwrap_or_default()
     }
@@ -291,7 +295,8 @@ fn check(
     constants: &[Option<f64>],
     is_whole_rule: bool,
 ) -> Result<(), (&'static str, &'static str)> {
-    let crossed = |low: usize, high: usize| matches!((constants[low], constants[high]), (Some(low), Some(high)) if low > high);
+    let crossed =
+        |low: usize, high: usize| matches!((constants[low], constants[high]), (Some(low), Some(high)) if low > high);
     let rising = || {
         let xs: Option<Vec<f64>> = constants.iter().skip(1).step_by(2).copied().collect();
         xs.is_some_and(|xs| xs.is_sorted_by(|a, b| a < b))

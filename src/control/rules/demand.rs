@@ -81,14 +81,30 @@ impl Demand {
 #[derive(Clone, Copy, Debug)]
 enum Relation {
     /// It is a signal. `used` if other rules have put their demands on it.
-    Signal { used: bool },
+    Signal {
+        used: bool,
+    },
     Same,
     Limited,
-    Branch { condition: Register, chosen_if: bool },
+    Branch {
+        condition: Register,
+        chosen_if: bool,
+    },
     /// `sign * operand + other_sign * other`.
-    Sum { sign: f64, other: Register, other_sign: f64, fixed: bool },
-    Product { other: Register, fixed: bool },
-    Quotient { other: Register, fixed: bool },
+    Sum {
+        sign: f64,
+        other: Register,
+        other_sign: f64,
+        fixed: bool,
+    },
+    Product {
+        other: Register,
+        fixed: bool,
+    },
+    Quotient {
+        other: Register,
+        fixed: bool,
+    },
     Negated,
     Unknown,
 }
@@ -147,16 +163,18 @@ pub(super) fn propagate(edges: &[Edge], registers: &[Value], demands: &mut [Dema
     for edge in edges {
         let on_result = demands[edge.result.index()];
         let demand = match edge.relation {
-            Relation::Signal { used } => {
-                signals.demand(edge.result, used.then_some(on_result)).limited(number(edge.operand), number(edge.result))
-            }
+            Relation::Signal { used } => signals
+                .demand(edge.result, used.then_some(on_result))
+                .limited(number(edge.operand), number(edge.result)),
             Relation::Same => on_result,
             Relation::Limited => on_result.limited(number(edge.operand), number(edge.result)),
             Relation::Branch { condition, chosen_if } => {
                 let passed_over = on_result.mode == Mode::Run && (number(condition) != 0.0) != chosen_if;
                 Demand { mode: if passed_over { Mode::Track } else { on_result.mode }, ..on_result }
             }
-            Relation::Sum { sign, other, other_sign, fixed } => on_result.through(sign, other_sign * number(other), fixed),
+            Relation::Sum { sign, other, other_sign, fixed } => {
+                on_result.through(sign, other_sign * number(other), fixed)
+            }
             Relation::Product { other, fixed } => on_result.through(number(other), 0.0, fixed),
             Relation::Quotient { other, fixed } => on_result.through(1.0 / number(other), 0.0, fixed),
             Relation::Negated => on_result.through(-1.0, 0.0, true),

@@ -237,9 +237,11 @@ impl<'a> Parser<'a> {
         if let (Token::Name(name), Some((Token::Symbol("="), _))) = (self.peek(), self.tokens.get(self.next + 1)) {
             self.next += 2;
             *position = None;
-            return signature.parameters.iter().position(|known| *known == name).ok_or_else(|| {
-                misuse(signature, span, format!("`{}` has no parameter `{name}`", signature.name))
-            });
+            return signature
+                .parameters
+                .iter()
+                .position(|known| *known == name)
+                .ok_or_else(|| misuse(signature, span, format!("`{}` has no parameter `{name}`", signature.name)));
         }
         let at = position.ok_or_else(|| misuse(signature, span, "after a named argument, all must be named".into()))?;
         if at >= signature.parameters.len() && !signature.function.is_variadic() {

@@ -20,7 +20,8 @@ pub enum Token<'a> {
 
 type Lexed<T> = Result<T, EmptyError>;
 
-const UNITS: [(&str, f64); 6] = [("", 1.0), ("us", 1e6), ("ms", 1e3), ("s", 1.0), ("min", 1.0 / 60.0), ("h", 1.0 / 3600.0)];
+const UNITS: [(&str, f64); 6] =
+    [("", 1.0), ("us", 1e6), ("ms", 1e3), ("s", 1.0), ("min", 1.0 / 60.0), ("h", 1.0 / 3600.0)];
 
 fn number(input: &mut &str) -> Lexed<f64> {
     let hex = preceded(alt(("0x", "0X")), hex_digit1).verify_map(|digits| u64::from_str_radix(digits, 16).ok());
@@ -60,14 +61,18 @@ pub fn tokens(text: &Text) -> Result<Vec<(Token<'_>, Span)>, Problem> {
         };
         match token(&mut rest) {
             Ok(token) => found.push((token, text.locate(Span { start, end: text.text.len() - rest.len() }))),
-            Err(EmptyError) => return Err(unreadable(first, text.locate(Span { start, end: start + first.len_utf8() }))),
+            Err(EmptyError) => {
+                return Err(unreadable(first, text.locate(Span { start, end: start + first.len_utf8() })));
+            }
         }
     }
 }
 
 fn unreadable(first: char, span: Span) -> Problem {
     let (message, help) = match first {
-        '0'..='9' => ("this number cannot be read".into(), "write 2.5, 1e-3, 0x1F, or a duration in us, ms, s, min or h"),
+        '0'..='9' => {
+            ("this number cannot be read".into(), "write 2.5, 1e-3, 0x1F, or a duration in us, ms, s, min or h")
+        }
         '\'' | '`' => (format!("this {first} is never closed"), "close it"),
         '"' => ("a label is in single quotes".into(), "write 'LABEL'"),
         '&' | '|' => (format!("`{first}` is not an operator"), "write `&&` for and, `||` for or"),
