@@ -2,6 +2,7 @@
 
 pub mod bus;
 pub mod control;
+pub mod engine;
 pub mod event_loop;
 pub mod ids;
 pub mod names;

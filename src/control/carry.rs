@@ -5,6 +5,7 @@ use super::cause::{Cause, Refusal, Renumbering};
 use super::cell::Cell;
 use super::plan::Plan;
 use super::rules::Register;
+use crate::ids::TxId;
 use crate::time::Time;
 
 /// What goes where in a reload, worked out beforehand.
@@ -40,11 +41,6 @@ impl Carry {
         }
         Self { ids, outputs, retiring, same_condition, memories: new.program.memories_from(&old.program) }
     }
-
-    /// The old messages that have an output which the reload removes or readdresses.
-    pub fn retiring_messages<'a>(&'a self, old: &'a Plan) -> impl Iterator<Item = usize> + 'a {
-        self.retiring.iter().map(|output| old.outputs[*output].message)
-    }
 }
 
 impl Control {
@@ -63,6 +59,15 @@ impl Control {
             }
         }
         self.act(plan, now);
+    }
+
+    /// The messages with an output that a reload has stopped.
+    pub fn retiring_messages(&self, plan: &Plan) -> impl Iterator<Item = TxId> {
+        plan.outputs
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| self.gate.is_retiring(*at))
+            .map(|(_, output)| TxId::at(output.message))
     }
 
     /// Goes on from `old`. Inputs must be sampled and [`Control::refresh`] called before anything is sent.

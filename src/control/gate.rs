@@ -190,6 +190,10 @@ impl Gate {
         self.outputs[output].retiring = retiring;
     }
 
+    pub fn is_retiring(&self, output: usize) -> bool {
+        self.outputs[output].retiring
+    }
+
     pub fn take_unsettled(&mut self) -> bool {
         std::mem::take(&mut self.unsettled)
     }

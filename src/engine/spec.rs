@@ -98,6 +98,17 @@ pub enum Timeout {
     Never,
 }
 
+impl Timeout {
+    /// How old that is.
+    pub fn duration(self) -> Duration {
+        match self {
+            Self::After(duration) => duration,
+            Self::Guess => Duration::from_secs(3),
+            Self::Never => Duration::MAX,
+        }
+    }
+}
+
 /// A field of a received message.
 #[derive(Clone, Debug)]
 pub struct ReceivedField {
@@ -177,6 +188,13 @@ pub struct Sequence {
     pub while_tripped: bool,
 }
 
+impl Sequence {
+    /// Its `when`, and then the condition of each step that waits for one.
+    pub fn conditions(&self) -> impl Iterator<Item = &Text> {
+        self.when.iter().chain(self.steps.iter().filter_map(Step::condition))
+    }
+}
+
 /// One step of a sequence.
 #[derive(Clone, Debug)]
 pub enum Step {
@@ -186,4 +204,11 @@ pub enum Step {
     Pause(Duration),
     /// Waits until a condition is true.
     Until(Text),
+}
+
+impl Step {
+    /// What it waits for, if that is a condition.
+    pub fn condition(&self) -> Option<&Text> {
+        if let Self::Until(condition) = self { Some(condition) } else { None }
+    }
 }
