@@ -5,21 +5,27 @@
 use serde::{Deserialize, Serialize};
 
 use super::exchange::Exchange;
+use super::frames::{self, Stream};
 use super::modbus::client::{self, Client};
 use super::modbus::server::{self, Server};
 use super::wire::Peer;
 use crate::time::Time;
 
 /// The plan of one byte-stream bus. The default is a bus with no device.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Protocol {
     /// We ask, and Modbus devices answer.
     ModbusClient(client::Plan),
     /// We answer as Modbus devices.
     ModbusServer(server::Plan),
-    /// No device.
-    #[default]
-    Unused,
+    /// Binary frames and NMEA sentences.
+    Frames(frames::Plan),
+}
+
+impl Default for Protocol {
+    fn default() -> Self {
+        Self::Frames(frames::Plan::default())
+    }
 }
 
 /// The state of a [`Protocol`].
@@ -30,7 +36,7 @@ pub struct Link(State);
 enum State {
     Client(Box<Client>),
     Server(Box<Server>),
-    Unused,
+    Stream(Box<Stream>),
 }
 
 impl Link {
@@ -39,7 +45,7 @@ impl Link {
         Self(match protocol {
             Protocol::ModbusClient(plan) => State::Client(Box::new(Client::new(plan))),
             Protocol::ModbusServer(plan) => State::Server(Box::new(Server::new(plan))),
-            Protocol::Unused => State::Unused,
+            Protocol::Frames(plan) => State::Stream(Box::new(Stream::new(plan))),
         })
     }
 
@@ -49,6 +55,7 @@ impl Link {
         match (&mut self.0, protocol) {
             (State::Client(client), Protocol::ModbusClient(plan)) => client.reset(plan, now),
             (State::Server(server), _) => server.reset(),
+            (State::Stream(stream), _) => stream.reset(),
             _ => {}
         }
     }
@@ -59,6 +66,7 @@ impl Link {
         match (&mut self.0, &mut old.0) {
             (State::Client(client), State::Client(old)) => client.take_over(now, old),
             (State::Server(server), State::Server(old)) => server.take_over(old),
+            (State::Stream(stream), State::Stream(old)) => stream.take_over(old),
             _ => {}
         }
     }
@@ -72,8 +80,10 @@ impl Link {
 
     /// The daemon is leaving: from now on only writes go, and none waits long for another request's reply.
     pub fn stop_polling(&mut self) {
-        if let State::Client(client) = &mut self.0 {
-            client.stop_polling();
+        match &mut self.0 {
+            State::Client(client) => client.stop_polling(),
+            State::Stream(stream) => stream.stop_polling(),
+            State::Server(_) => {}
         }
     }
 
@@ -83,6 +93,7 @@ impl Link {
             _ if bytes.is_empty() => {}
             (State::Client(client), Protocol::ModbusClient(plan)) => client.receive(plan, now, bytes, exchange),
             (State::Server(server), Protocol::ModbusServer(plan)) => server.receive(plan, now, peer, bytes, exchange),
+            (State::Stream(stream), Protocol::Frames(plan)) => stream.receive(plan, now, bytes, exchange),
             _ => {}
         }
     }
@@ -102,6 +113,9 @@ impl Link {
                 client.transmit(plan, now, exchange, &mut |bytes| send(Peer::default(), bytes))
             }
             (State::Server(server), Protocol::ModbusServer(plan)) => server.transmit(plan, now, exchange, send),
+            (State::Stream(stream), Protocol::Frames(plan)) => {
+                stream.transmit(plan, now, exchange, &mut |bytes| send(Peer::default(), bytes))
+            }
             _ => Time::NEVER,
         }
     }
