@@ -75,6 +75,10 @@ impl PlacedChecksum {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Layout {
     length: usize,
+    /// How much shorter than that a received payload may be.
+    slack: usize,
+    /// The pages of such a payload's end, each with the length that brings it in, shortest first.
+    tails: Vec<(usize, Page)>,
     matches: Vec<(Field, u64)>,
     /// In order of the page that they are on.
     multiplexers: Vec<Multiplexer>,
@@ -90,7 +94,8 @@ impl Layout {
 
     /// Any payload of at least `length` bytes.
     pub fn plain(length: usize) -> Self {
-        Self { length, matches: Vec::new(), multiplexers: Vec::new(), page_count: 1, counter: None, checksum: None }
+        let (tails, matches, multiplexers) = Default::default();
+        Self { length, slack: 0, tails, matches, multiplexers, page_count: 1, counter: None, checksum: None }
     }
 
     /// The same, with another length.
@@ -155,7 +160,22 @@ impl Layout {
         pages
     }
 
-    /// The least that a received payload has, and what a sent one has.
+    /// Lets a payload be as short as `shortest`, and returns the page for a field that ends at `end`: the default one
+    /// if every payload has it, else one that only payloads so long hold. Call it once the length is final.
+    pub fn shorten(&mut self, shortest: usize, end: usize) -> Page {
+        self.slack = self.length.saturating_sub(shortest);
+        if end <= shortest {
+            return Page::default();
+        }
+        let at = self.tails.partition_point(|(known, _)| *known < end);
+        if self.tails.get(at).is_none_or(|(known, _)| *known != end) {
+            self.tails.insert(at, (end, Page(self.page_count)));
+            self.page_count += 1;
+        }
+        self.tails[at].1
+    }
+
+    /// What a sent payload has, and the least that a received one has unless it was [shortened](Self::shorten).
     pub fn length(&self) -> usize {
         self.length
     }
@@ -188,7 +208,7 @@ impl Layout {
     /// Whether a payload is long enough, and its checksum is right.
     #[inline]
     pub fn is_intact(&self, payload: &[u8]) -> bool {
-        payload.len() >= self.length
+        payload.len() + self.slack >= self.length
             && self.checksum.as_ref().is_none_or(|placed| {
                 placed.field.raw(payload) == placed.compute(payload, self.counter(payload).unwrap_or(0))
             })
@@ -209,6 +229,7 @@ impl Layout {
     #[inline]
     pub fn for_each_page(&self, payload: &[u8], mut visit: impl FnMut(Page)) {
         visit(Page::default());
+        self.tails.iter().take_while(|(end, _)| *end <= payload.len()).for_each(|(_, page)| visit(*page));
         if !self.multiplexers.is_empty() {
             self.visit_below(Page::default(), payload, &mut visit);
         }
@@ -261,6 +282,17 @@ mod tests {
         assert_eq!(pages([55, 1]), [0, 1, 3]);
         assert_eq!(pages([7, 1]), [0, 1, 2, 4]);
         assert_eq!(pages([101, 1]), [0]);
+    }
+
+    #[test]
+    fn a_shortened_payload_holds_only_the_pages_that_it_reaches() {
+        let mut layout = Layout::plain(6);
+        let pages = [6, 2, 4, 4].map(|end| layout.shorten(2, end).index());
+        assert_eq!(pages, [1, 0, 2, 2]);
+        let mut held = Vec::new();
+        layout.for_each_page(&[0; 5], |page| held.push(page.index()));
+        assert_eq!(held, [0, 2]);
+        assert!(layout.is_intact(&[0; 2]) && !layout.is_intact(&[0]));
     }
 
     #[test]
