@@ -1,5 +1,6 @@
 //! A real-time control IO daemon for CAN and serial buses, with outputs that fail safe.
 
+pub mod api;
 pub mod bus;
 pub mod control;
 pub mod engine;

@@ -2,10 +2,20 @@
 //!
 //! Each subcommand is one file, with an `Args` and a `run`. Exit status: 0 done, 1 refused or failed, 2 wrong usage.
 
+mod connect;
+mod control;
+mod csv;
 mod dbc_file;
 mod decode;
+mod get;
+mod list;
 mod output;
+mod set;
+mod show;
+mod status;
 mod table;
+mod wait;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -17,6 +27,8 @@ use clap::{Parser, Subcommand};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    daemon: connect::Daemon,
 }
 
 #[derive(Subcommand)]
@@ -25,6 +37,24 @@ enum Command {
     /// Decode a candump log, or standard input, by a DBC
     Decode(decode::Args),
     // Against a running daemon.
+    /// Show the cycle, buses, devices, interlocks and outputs
+    Status(status::Args),
+    /// Describe signals
+    List(list::Args),
+    /// Read signals, all from one instant
+    Get(get::Args),
+    /// Set signals. Leased ones are held until Ctrl-C, --for, or the first refusal
+    Set(set::Args),
+    /// Print signals as they change, or at a period
+    Watch(watch::Args),
+    /// Make every output safe, until a reset
+    Estop,
+    /// Reset tripped interlocks. That starts no output that needs a command
+    Reset(control::ResetArgs),
+    /// Run a sequence to its end
+    Run(control::RunArgs),
+    /// Have the daemon read its config again
+    Reload,
 }
 
 fn main() -> ExitCode {
@@ -33,5 +63,14 @@ fn main() -> ExitCode {
         // Offline.
         Command::Decode(args) => decode::run(args),
         // Against a running daemon.
+        Command::Status(args) => status::run(&cli.daemon, args),
+        Command::List(args) => list::run(&cli.daemon, args),
+        Command::Get(args) => get::run(&cli.daemon, args),
+        Command::Set(args) => set::run(&cli.daemon, args),
+        Command::Watch(args) => watch::run(&cli.daemon, args),
+        Command::Estop => control::estop(&cli.daemon),
+        Command::Reset(args) => control::reset(&cli.daemon, args),
+        Command::Run(args) => control::run(&cli.daemon, args),
+        Command::Reload => control::reload(&cli.daemon),
     })
 }

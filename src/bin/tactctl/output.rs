@@ -50,6 +50,13 @@ pub fn stdout() -> BufWriter<StdoutLock<'static>> {
     BufWriter::with_capacity(1 << 16, io::stdout().lock())
 }
 
+/// Prints `text` as it is.
+pub fn print(text: impl Display) -> Outcome {
+    let mut out = stdout();
+    write!(out, "{text}")?;
+    Ok(out.flush()?)
+}
+
 /// Prints `value` as one line of JSON.
 pub fn print_json(value: &impl Serialize) -> Outcome {
     let mut out = stdout();

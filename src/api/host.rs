@@ -1,0 +1,76 @@
+//! What the socket thread needs from the rest of the daemon.
+
+use std::sync::mpsc;
+
+use super::types::Timing;
+use crate::engine::Stored;
+use crate::event_loop::Doorbell;
+
+/// The daemon, as the socket thread sees it. No call may wait for a disk, a bus or the cycle thread.
+pub trait Host: Send {
+    /// How well the cycle has kept time.
+    fn timing(&mut self) -> Timing;
+
+    /// Why the bus of this name is down, if that is known.
+    fn bus_trouble(&mut self, bus: &str) -> Option<String>;
+
+    /// Starts to write `stored` durably. It is called whenever that changes, and never before the last job is done.
+    fn store(&mut self, stored: Stored, done: Done);
+
+    /// Starts a reload, which is done when the new engine runs. It is never called before the last job is done.
+    fn reload(&mut self, done: Done);
+}
+
+/// A job of the host's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Job {
+    Store,
+    Reload,
+}
+
+/// Tells the socket thread, from any thread but the cycle's, how a job ended. Dropping it reports a failure.
+#[derive(Debug)]
+pub struct Done {
+    job: Job,
+    result: Option<Result<(), String>>,
+    results: mpsc::Sender<(Job, Result<(), String>)>,
+    doorbell: Doorbell,
+}
+
+impl Done {
+    /// Ends the job. An error is the whole message that the client gets.
+    pub fn finish(mut self, result: Result<(), String>) {
+        self.result = Some(result);
+    }
+}
+
+impl Drop for Done {
+    fn drop(&mut self) {
+        let result = self.result.take().unwrap_or_else(|| Err("the daemon is stopping".into()));
+        if self.results.send((self.job, result)).is_ok() {
+            self.doorbell.ring();
+        }
+    }
+}
+
+/// Where the ends of jobs arrive.
+pub(super) struct Jobs {
+    sender: mpsc::Sender<(Job, Result<(), String>)>,
+    results: mpsc::Receiver<(Job, Result<(), String>)>,
+    doorbell: Doorbell,
+}
+
+impl Jobs {
+    pub fn new(doorbell: Doorbell) -> Self {
+        let (sender, results) = mpsc::channel();
+        Self { sender, results, doorbell }
+    }
+
+    pub fn start(&self, job: Job) -> Done {
+        Done { job, result: None, results: self.sender.clone(), doorbell: self.doorbell.clone() }
+    }
+
+    pub fn next_result(&self) -> Option<(Job, Result<(), String>)> {
+        self.results.try_recv().ok()
+    }
+}

@@ -1,0 +1,27 @@
+//! The socket: JSON-RPC 2.0, one object a line. Its server, a client, and the way to the cycle thread.
+//!
+//! Reads are answered from the engine's published image and never touch the cycle thread. Commands go to it as orders
+//! over a lock-free queue, whose far end is the [`Endpoint`].
+
+mod channel;
+mod client;
+mod error;
+mod host;
+mod render;
+pub mod request;
+mod resolve;
+mod server;
+mod types;
+
+pub use channel::{Endpoint, Publication};
+pub use client::{Client, ClientError};
+pub use error::{ErrorData, RpcError};
+pub use host::{Done, Host};
+pub use server::Server;
+pub use types::{
+    Bucket, BusReport, CycleReport, DeviceReport, Listing, Sample, SignalInfo, Snapshot, Spread, StateReport, Status,
+    Timing, Value,
+};
+
+/// Where the daemon listens unless it is told otherwise.
+pub const DEFAULT_SOCKET: &str = "/run/tactd/tactd.sock";

@@ -1,0 +1,123 @@
+//! Asks the host to store state and to reload, one job of each kind at a time.
+//!
+//! What is asked for is counted. One job serves all that asked before it began.
+
+use std::time::Duration;
+
+use crate::api::channel::Commander;
+use crate::api::error::RpcError;
+use crate::api::host::{Host, Job, Jobs};
+use crate::event_loop::Doorbell;
+
+/// How long after a failure to store the state it is tried again.
+const RETRY: Duration = Duration::from_secs(1);
+
+pub struct HostJobs {
+    host: Box<dyn Host>,
+    jobs: Jobs,
+    /// The plan's edition and the state's version at the last change.
+    version: (u32, u64),
+    store: Tally,
+    retry_at: Option<Duration>,
+    reload: Tally,
+}
+
+#[derive(Default)]
+struct Tally {
+    asked: u64,
+    /// How many had asked when the last job began.
+    begun: u64,
+    /// The same for the last job that has ended.
+    ended: u64,
+    /// Why that job failed.
+    failure: Option<String>,
+}
+
+impl Tally {
+    fn begin(&mut self) -> bool {
+        let is_due = self.ended == self.begun && self.asked > self.begun;
+        if is_due {
+            self.begun = self.asked;
+        }
+        is_due
+    }
+
+    fn outcome(&self, asked: u64, error: impl FnOnce(&str) -> RpcError) -> Option<Result<(), RpcError>> {
+        (self.ended >= asked).then(|| self.failure.as_deref().map(error).map_or(Ok(()), Err))
+    }
+}
+
+impl HostJobs {
+    pub fn new(host: Box<dyn Host>, doorbell: Doorbell, commander: &Commander) -> Self {
+        let (store, reload) = Default::default();
+        Self { host, jobs: Jobs::new(doorbell), version: version(commander), store, retry_at: None, reload }
+    }
+
+    pub fn host(&mut self) -> &mut dyn Host {
+        &mut *self.host
+    }
+
+    pub fn take_results(&mut self, now: Duration) {
+        while let Some((job, result)) = self.jobs.next_result() {
+            let tally = match job {
+                Job::Store => {
+                    self.retry_at = result.is_err().then(|| now + RETRY);
+                    &mut self.store
+                }
+                Job::Reload => &mut self.reload,
+            };
+            (tally.ended, tally.failure) = (tally.begun, result.err());
+        }
+    }
+
+    /// Counts a change if the present image has state that was not seen before.
+    pub fn notice_changes(&mut self, commander: &Commander) {
+        let version = version(commander);
+        self.store.asked += u64::from(std::mem::replace(&mut self.version, version) != version);
+    }
+
+    /// If the state could not be stored, tries again without waiting.
+    pub fn retry_store(&mut self) {
+        self.store.asked += u64::from(self.retry_at.take().is_some());
+    }
+
+    /// Gives the count for [`reloaded`](Self::reloaded).
+    pub fn ask_for_reload(&mut self) -> u64 {
+        self.reload.asked += 1;
+        self.reload.asked
+    }
+
+    pub fn start_due(&mut self, commander: &Commander, now: Duration) {
+        if self.retry_at.is_some_and(|time| time <= now) {
+            self.retry_store();
+        }
+        if self.store.begin() {
+            self.host.store(commander.image().stored(), self.jobs.start(Job::Store));
+        }
+        if self.reload.begin() {
+            self.host.reload(self.jobs.start(Job::Reload));
+        }
+    }
+
+    /// The count for [`stored`](Self::stored) that takes in the present state.
+    pub fn changes(&self) -> u64 {
+        self.store.asked
+    }
+
+    /// How storing so many changes went, once that is known.
+    pub fn stored(&self, changes: u64) -> Option<Result<(), RpcError>> {
+        self.store.outcome(changes, |why| {
+            let message = format_args!("the estop has tripped, but would not survive a restart: {why}");
+            RpcError::new(RpcError::FAILED, "not-stored", message)
+        })
+    }
+
+    /// How a reload went, once that is known.
+    pub fn reloaded(&self, reloads: u64) -> Option<Result<(), RpcError>> {
+        self.reload.outcome(reloads, |why| RpcError::new(RpcError::FAILED, "reload", why))
+    }
+}
+
+fn version(commander: &Commander) -> (u32, u64) {
+    (commander.edition(), commander.image().stored_version())
+}

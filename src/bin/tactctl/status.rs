@@ -1,0 +1,72 @@
+//! `tactctl status`: the cycle, buses, devices, interlocks and outputs.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use tactd::api::{StateReport, Status};
+
+use crate::connect::Daemon;
+use crate::output::{self, Outcome};
+use crate::show::{self, or_blank};
+use crate::table::Table;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(daemon: &Daemon, args: Args) -> Outcome {
+    if args.json {
+        return daemon.print_json("status", ());
+    }
+    let status = daemon.connect()?.status()?;
+    let mut times = Table::new(["MICROSECONDS", ">P50", ">P90", ">P99", ">MAX"]);
+    for (name, spread) in [("late", status.cycle.timing.late_us), ("work", status.cycle.timing.work_us)] {
+        let [p50, p90, p99, max] = [spread.p50, spread.p90, spread.p99, spread.max].map(|time| format!("{time:.1}"));
+        times.row([&name, &p50, &p90, &p99, &max]);
+    }
+    let mut buses = Table::new(["BUS", "STATE", ">RX", ">TX", ">ERRORS", ">DROPPED", "CAUSE"]);
+    for (name, bus) in &status.buses {
+        buses.row([name, &bus.state, &bus.rx, &bus.tx, &bus.errors, &bus.dropped, &or_blank(bus.cause.as_ref())]);
+    }
+    let mut devices = Table::new(["DEVICE", "STATE"]);
+    for (name, device) in &status.devices {
+        devices.row([name, &format_args!("{}{}", device.state, if device.muted { ", muted" } else { "" })]);
+    }
+
+    let mut out = output::stdout();
+    write!(out, "{}\n\n{times}", summary(&status))?;
+    section(&mut out, &buses)?;
+    section(&mut out, &devices)?;
+    section(&mut out, &states("INTERLOCK", &status.interlocks))?;
+    section(&mut out, &states("OUTPUT", &status.outputs))?;
+    Ok(out.flush()?)
+}
+
+/// The cycle in one line.
+pub fn summary(status: &Status) -> String {
+    let cycle = &status.cycle;
+    format!(
+        "up {}, {} ms cycle, {}; cycles {}, missed {}, stalls {}",
+        show::seconds(status.time),
+        cycle.period_ms,
+        if cycle.timing.realtime { "real-time" } else { "not real-time" },
+        cycle.count,
+        cycle.timing.missed,
+        cycle.stalls,
+    )
+}
+
+fn states(heading: &str, reports: &BTreeMap<String, StateReport>) -> Table<3> {
+    let mut table = Table::new([heading, "STATE", "CAUSE"]);
+    for (name, report) in reports {
+        table.row([name, &report.state, &or_blank(report.cause.as_ref())]);
+    }
+    table
+}
+
+fn section<const N: usize>(out: &mut impl Write, table: &Table<N>) -> std::io::Result<()> {
+    if table.is_empty() { Ok(()) } else { write!(out, "\n{table}") }
+}
