@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod bus;
+pub mod config;
 pub mod control;
 pub mod engine;
 pub mod event_loop;

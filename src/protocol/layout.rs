@@ -248,6 +248,16 @@ impl Layout {
         }
     }
 
+    /// Writes the multiplexer values that bring in `page`: the least, where several do.
+    pub fn bring_in(&self, page: Page, payload: &mut [u8]) {
+        for multiplexer in &self.multiplexers {
+            if let Some(choice) = multiplexer.choices.iter().find(|choice| choice.page == page) {
+                multiplexer.field.set_raw(choice.first, payload);
+                return self.bring_in(multiplexer.on, payload);
+            }
+        }
+    }
+
     /// Writes `count`, modulo the counter's range, and then the checksum.
     pub fn seal(&self, payload: &mut [u8], count: u64) {
         if let Some((field, highest)) = self.counter.as_deref() {

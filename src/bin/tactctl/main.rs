@@ -2,6 +2,7 @@
 //!
 //! Each subcommand is one file, with an `Args` and a `run`. Exit status: 0 done, 1 refused or failed, 2 wrong usage.
 
+mod check;
 mod connect;
 mod control;
 mod csv;
@@ -34,6 +35,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     // Offline.
+    /// Check a config or a DBC, and show each bus's load and the safe frames
+    Check(check::Args),
     /// Decode a candump log, or standard input, by a DBC
     Decode(decode::Args),
     // Against a running daemon.
@@ -61,6 +64,7 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     output::finish(match cli.command {
         // Offline.
+        Command::Check(args) => check::run(args),
         Command::Decode(args) => decode::run(args),
         // Against a running daemon.
         Command::Status(args) => status::run(&cli.daemon, args),

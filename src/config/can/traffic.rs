@@ -1,0 +1,219 @@
+//! All that one CAN bus carries: its routes, its load, its kernel filters, and the ids that collide on it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use super::address::Route;
+use crate::bus::Settings;
+use crate::config::builder::Builder;
+use crate::config::bus::{Bus, Load};
+use crate::config::device::Device;
+use crate::config::message::{Message, MessageTable};
+use crate::engine::spec::{Address, Schedule, Sent, Traffic};
+use crate::ids::{DeviceId, RxId, TxId};
+use crate::problem::{Problem, Span};
+use crate::protocol::can::{Pgn, Router, Selector, frame_time};
+use crate::protocol::layout::Layout;
+use crate::protocol::wire::{CanId, FrameKind};
+
+/// Where a message is defined.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    /// Its place in a DBC.
+    pub dbc: Option<Span>,
+    /// Whether the config or a profile has a table for it.
+    pub has_table: bool,
+}
+
+/// A message that is on the bus all the time: one that is received, or one that has `send`.
+struct Regular {
+    name: String,
+    span: Span,
+    device: DeviceId,
+    device_span: Span,
+    route: Route,
+    origin: Origin,
+    message: Result<RxId, TxId>,
+}
+
+impl Regular {
+    fn is_sent(&self) -> bool {
+        self.message.is_err()
+    }
+
+    fn layout<'a>(&self, b: &'a Builder) -> &'a Layout {
+        self.message.map_or_else(|sent| &b.sent(sent).layout, |received| &b.received(received).layout)
+    }
+}
+
+pub struct CanBus {
+    /// The bit rates of the arbitration and the data.
+    rates: Option<(u32, u32)>,
+    is_filtered: bool,
+    load: Load,
+    regulars: Vec<Regular>,
+    sent_ids: Vec<CanId>,
+    /// The warning for the first message that had to be given another name.
+    pub(super) renamed: Option<Problem>,
+}
+
+impl CanBus {
+    pub fn new(rates: Option<(u32, u32)>, is_filtered: bool) -> Self {
+        let (load, regulars, sent_ids) = Default::default();
+        Self { rates, is_filtered, load, regulars, sent_ids, renamed: None }
+    }
+
+    /// The share of the bus that a frame takes if it comes every `period`.
+    fn share(&self, id: CanId, kind: FrameKind, length: usize, period: Duration) -> f64 {
+        let time = self.rates.map(|(bitrate, data_bitrate)| frame_time(id, kind, length, bitrate, data_bitrate));
+        time.filter(|_| !period.is_zero()).map_or(0.0, |time| time.div_duration_f64(period))
+    }
+
+    /// Lowers a message and puts it on the bus.
+    pub(super) fn carry(
+        &mut self,
+        b: &mut Builder,
+        device: &Device,
+        mut message: Message,
+        table: &MessageTable,
+        route: Route,
+        origin: Origin,
+    ) {
+        if let Selector::Pgn { pgn, .. } = route.selector {
+            message.codes = Some(pgn.codes());
+        }
+        let (name, span, length, period) = (message.name.clone(), message.span, message.length, message.period);
+        let regular = |message| Regular {
+            name: name.clone(),
+            span,
+            device: device.id,
+            device_span: device.span,
+            route,
+            origin,
+            message,
+        };
+        let lowered = message.lower(b, device, table, Address::Can(route.id, route.kind));
+        for sent in lowered.sent {
+            self.count_sent(b, sent);
+            if !matches!(b.sent(sent).schedule, Schedule::Poll(_) | Schedule::BySequence) {
+                self.regulars.push(regular(Err(sent)));
+            }
+        }
+        let Some(received) = lowered.received else { return };
+        self.regulars.push(regular(Ok(received)));
+        let Some(poll) = table.poll else {
+            self.load.others += period.map_or(0.0, |period| self.share(route.id, route.kind, length, period));
+            return;
+        };
+        self.load.polls += self.share(route.id, route.kind, length, poll.0);
+        if table.request.is_some() {
+            return;
+        }
+        let (address, template) = match (route.selector, route.request) {
+            (Selector::Exact(id), _) => (Address::Can(id, FrameKind::Remote), vec![0; length.min(8)]),
+            (Selector::Pgn { pgn, .. }, Some(id)) => {
+                (Address::Can(id, FrameKind::Classic), pgn.value().to_le_bytes()[..3].into())
+            }
+            (Selector::Pgn { .. }, None) => {
+                let problem =
+                    Problem::error(poll.span, "a J1939 request cannot be sent without an address to come from");
+                return b.report(problem.help("add `own-address = 0xF9`, or another free address, to the device"));
+            }
+        };
+        let (layout, outputs, schedule) = (Layout::plain(template.len()), Vec::new(), Schedule::Poll(poll.0));
+        let sent = b.send(Sent {
+            name,
+            device: device.id,
+            address,
+            template,
+            layout,
+            outputs,
+            schedule,
+            at_once: false,
+            together: false,
+        });
+        self.count_sent(b, sent);
+    }
+
+    fn count_sent(&mut self, b: &Builder, sent: TxId) {
+        let Sent { address: Address::Can(id, kind), template, schedule, outputs, .. } = b.sent(sent) else { return };
+        let share = |period| self.share(*id, *kind, template.len(), period);
+        match *schedule {
+            Schedule::Every(period) | Schedule::OnChangeAndEvery(period) => self.load.sends += share(period),
+            Schedule::Poll(period) => self.load.polls += share(period),
+            Schedule::OnChange if !outputs.is_empty() => self.load.others += share(b.period),
+            Schedule::OnChange | Schedule::BySequence => {}
+        }
+        self.sent_ids.push(*id);
+    }
+
+    /// Checks the bus as a whole, and completes its settings.
+    pub fn finish(mut self, b: &mut Builder, bus: &mut Bus) -> (Traffic, Option<Load>) {
+        self.renamed.take().into_iter().chain(self.collisions(b)).for_each(|problem| b.report(problem));
+        let routes = self.regulars.iter().filter_map(|regular| Some((regular.route.selector, regular.message.ok()?)));
+        let router: Router = routes.collect();
+        let confirms = matches!(bus.settings, Settings::SocketCan { .. });
+        if let Settings::SocketCan { filters, .. } = &mut bus.settings {
+            // The confirmations of our own frames pass the same filters.
+            let sent = self.sent_ids.iter().map(|id| Selector::Exact(*id).filter());
+            let mut wanted: Vec<_> = router.filters().into_iter().chain(sent).collect();
+            wanted.sort_unstable();
+            wanted.dedup();
+            *filters = (self.is_filtered && !wanted.is_empty()).then_some(wanted);
+        }
+        (Traffic::Can { router, confirms }, self.rates.map(|_| self.load))
+    }
+
+    /// An error for each message that certainly collides with an earlier one, and a warning for each pair of devices
+    /// whose DBCs overlap.
+    fn collisions(&self, b: &Builder) -> Vec<Problem> {
+        let mut groups: HashMap<Result<Pgn, CanId>, Vec<&Regular>> = HashMap::new();
+        let mut overlaps: BTreeMap<(DeviceId, DeviceId), (usize, &Regular, &Regular)> = BTreeMap::new();
+        let mut problems = Vec::new();
+        for later in &self.regulars {
+            let group = groups.entry(Pgn::of(later.route.id).ok_or(later.route.id)).or_default();
+            let clashes = group.iter().filter(|earlier| can_clash(earlier, later));
+            let mut clashes = clashes.filter(|earlier| !earlier.layout(b).excludes(later.layout(b))).peekable();
+            let first = clashes.peek().copied();
+            if let Some(earlier) = clashes.find(|earlier| is_certain(earlier, later)) {
+                let message =
+                    format!("`{}` and `{}` collide: both have the id 0x{}", earlier.name, later.name, later.route.id);
+                let span = if earlier.span == later.span { later.device_span } else { later.span };
+                let help = "give one another id, by `id`, `id-offset` or its profile's `params`; or tell them apart by `match`";
+                problems.push(Problem::error(span, message).help(help));
+            } else if let Some(earlier) = first {
+                overlaps.entry((earlier.device, later.device)).or_insert((0, earlier, later)).0 += 1;
+            }
+            group.push(later);
+        }
+        let warnings = overlaps.into_values().map(|(count, earlier, later)| {
+            let more = if count > 1 {
+                format!(", and {} more of their devices' messages collide", count - 1)
+            } else {
+                String::new()
+            };
+            let message =
+                format!("`{}` and `{}` both have the id 0x{}{more}", earlier.name, later.name, later.route.id);
+            Problem::warning(later.device_span, message)
+                .help("if they are different nodes, give one an `id-offset` or a `source`")
+        });
+        problems.into_iter().chain(warnings).collect()
+    }
+}
+
+fn can_clash(a: &Regular, b: &Regular) -> bool {
+    let is_one_definition = a.origin.dbc.is_some() && a.origin.dbc == b.origin.dbc;
+    let matters = match (a.is_sent(), b.is_sent()) {
+        (true, true) => a.name != b.name,
+        // Of two devices with one DBC, one may send a message that the other merely lists.
+        (true, false) | (false, true) => a.device != b.device && !is_one_definition,
+        (false, false) => a.device != b.device,
+    };
+    matters && a.route.selector.overlaps(b.route.selector)
+}
+
+/// A DBC lists many messages that may not be on this bus, and two devices may be two views of one node.
+fn is_certain(a: &Regular, b: &Regular) -> bool {
+    let is_one_definition = a.origin.dbc.is_some() && a.origin.dbc == b.origin.dbc;
+    (a.is_sent() && b.is_sent()) || (a.origin.has_table && b.origin.has_table && !is_one_definition)
+}

@@ -1,0 +1,93 @@
+//! The config as a whole: its sections, and the order in which they are lowered.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::builder::Builder;
+use super::bus::Buses;
+use super::files::Files;
+use super::profile::{Profiles, Section};
+use super::report::Report;
+use super::tree::{Kind, Node};
+use super::wording::unknown;
+use super::{Config, can, cycle, device, interlock, sequence, signal};
+use crate::engine::Plan;
+use crate::names::nearest;
+use crate::problem::{Problem, Severity, Span, Text};
+
+const SECTIONS: [&str; 6] = ["cycle", "bus", "device", "signal", "interlock", "sequence"];
+
+pub fn load(path: &Path, mut files: Files<'_>) -> Result<Config, Report> {
+    let mut root = files.toml(path, Span::default()).map_err(|problem| Report::new(vec![problem], &files))?;
+    let mut builder = Builder::default();
+    let b = &mut builder;
+    mend_sections(b, &mut root);
+
+    let cycle = cycle::lower(b, root.get("cycle"));
+    let mut buses = Buses::read(b, &files, section(root.remove("bus")));
+    let (mut signals, mut sequences) = (Section::default(), Section::default());
+    let mut profiles = Profiles::default();
+    let mut devices = Vec::new();
+    for (name, node) in section(root.remove("device")) {
+        match profiles.apply(b, &mut files, &name, node) {
+            Some(mut device) => {
+                signals.adopt(&files, &mut device, "signal");
+                sequences.adopt(&files, &mut device, "sequence");
+                devices.push(device);
+            }
+            None => b.poison(&name.text),
+        }
+    }
+    signals.amend(section(root.remove("signal")));
+    sequences.amend(section(root.remove("sequence")));
+
+    // These tables decide which of a device's fields are outputs, and which of its messages are sent.
+    signal::read(b, signals.entries);
+    let sequences = sequence::read(b, sequences.entries);
+    let mut dbcs = can::Dbcs::default();
+    for entry in devices {
+        device::lower(b, &mut files, &mut dbcs, &mut buses, entry);
+    }
+    drop(dbcs);
+    signal::lower_rest(b);
+    interlock::lower(b, section(root.remove("interlock")));
+    sequence::lower(b, sequences);
+    let (buses, loads) = buses.finish(b);
+
+    let fixed = std::mem::take(&mut b.fixed);
+    let plan = Plan::new(b.take_spec()).map_err(|problems| problems.into_iter().for_each(|problem| b.doubt(problem)));
+    let problems = builder.into_problems();
+    let is_sound = problems.iter().all(|problem| problem.severity == Severity::Warning);
+    let report = Report::new(problems, &files);
+    match plan {
+        Ok(plan) if is_sound => {
+            Ok(Config { plan: Arc::new(plan), cycle, buses, loads, fixed, files: files.originals, warnings: report })
+        }
+        _ => Err(report),
+    }
+}
+
+/// Reports the top-level keys that are no sections, and gives each the name of the section that was meant.
+fn mend_sections(b: &mut Builder, root: &mut Node) {
+    let Kind::Table(entries) = &mut root.kind else { return };
+    let mut mended = Node { span: root.span, kind: Kind::Table(Vec::new()) };
+    for (mut key, node) in entries.drain(..) {
+        if !SECTIONS.contains(&key.text.as_str()) {
+            b.report(unknown("section", &key, SECTIONS));
+            let Some(meant) = nearest(&key.text, SECTIONS) else { continue };
+            key.text = meant.into();
+        }
+        if node.is_table() {
+            mended.amend(Node { span: root.span, kind: Kind::Table(vec![(key, node)]) });
+        } else {
+            let header = if key.text == "cycle" { "cycle".into() } else { format!("{}.NAME", key.text) };
+            let problem = Problem::error(key.span, format!("`{}` must be a table", key.text));
+            b.report(problem.help(format!("write `[{header}]`, in single brackets, above its keys")));
+        }
+    }
+    *root = mended;
+}
+
+fn section(node: Option<Node>) -> Vec<(Text, Node)> {
+    node.map(Node::into_entries).unwrap_or_default()
+}

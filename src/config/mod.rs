@@ -1,0 +1,91 @@
+//! TOML in, a checked plan out.
+//!
+//! The files become one tree (`files`, `tree`, `profile`), whose tables are read into structs (`reader`) and lowered
+//! into an engine [`Spec`](crate::engine::spec::Spec) (`builder`, and a file for each kind of table). Loading goes on
+//! after a mistake, so that one run reports them all, and says nothing of what merely follows from one.
+
+mod builder;
+mod bus;
+mod can;
+mod checksum;
+mod cycle;
+mod device;
+mod document;
+mod field;
+mod files;
+mod interlock;
+mod message;
+mod profile;
+mod reader;
+mod report;
+mod sequence;
+mod signal;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod value;
+mod wording;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use bus::Load;
+pub use cycle::CycleSettings;
+use files::Files;
+pub use files::read_file;
+pub use report::{Finding, Report};
+
+use crate::engine::Plan;
+use crate::ids::{SignalId, TxId};
+use crate::problem::{Problem, Span};
+use crate::protocol::dbc::Dbc;
+
+/// A config that has passed every check.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// What the engine runs.
+    pub plan: Arc<Plan>,
+    /// How the cycle thread runs.
+    pub cycle: CycleSettings,
+    /// What each bus is joined to, by [`BusId`](crate::ids::BusId).
+    pub buses: Vec<crate::bus::Settings>,
+    /// Each bus's worst-case load, where its rate is known.
+    pub loads: Vec<Option<Load>>,
+    /// The signals of the sent messages' fixed fields.
+    pub fixed: Vec<(TxId, SignalId)>,
+    /// Every file that was read, the config first. [`load_with`] makes the same config from these.
+    pub files: Vec<(PathBuf, Vec<u8>)>,
+    /// What is doubtful in it.
+    pub warnings: Report,
+}
+
+/// Loads the config at `path`, and the files that it names.
+pub fn load(path: &Path) -> Result<Config, Report> {
+    load_with(path, read_file)
+}
+
+/// Like [`load`], with every file's bytes from `read`.
+pub fn load_with(path: &Path, mut read: impl FnMut(&Path) -> io::Result<Vec<u8>>) -> Result<Config, Report> {
+    document::load(path, Files::new(&mut read))
+}
+
+/// Loads a config that names no other file.
+pub fn parse(toml: &str) -> Result<Config, Report> {
+    let own = Path::new("tactd.toml");
+    load_with(own, |path| if path == own { Ok(toml.into()) } else { Err(io::ErrorKind::NotFound.into()) })
+}
+
+/// Loads a lone DBC, with all its warnings. It is refused only if it cannot be read or has no usable message.
+pub fn load_dbc(path: &Path) -> Result<(Dbc, Report), Report> {
+    let mut read = read_file;
+    let mut files = Files::new(&mut read);
+    let mut dbc = files.dbc(path, Span::default()).map_err(|problem| Report::new(vec![problem], &files))?;
+    let mut problems = std::mem::take(&mut dbc.warnings);
+    if dbc.messages.is_empty() {
+        problems.push(Problem::error(Span::default(), "this file has no usable message").help(can::NOT_A_DBC));
+        return Err(Report::new(problems, &files));
+    }
+    Ok((dbc, Report::new(problems, &files)))
+}

@@ -1,0 +1,1 @@
+//! Loads configs, and checks what they become and what is said of them.
