@@ -4,6 +4,7 @@ pub mod api;
 pub mod bus;
 pub mod config;
 pub mod control;
+pub mod daemon;
 pub mod engine;
 pub mod event_loop;
 pub mod ids;

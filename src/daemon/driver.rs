@@ -1,0 +1,143 @@
+//! The one way into a running engine. Whatever changes it passes here, with the time at which it happened.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::time::ClockId;
+
+use crate::api::{Endpoint, Publication};
+use crate::engine::{Carry, Engine, Event, Plan, Refusal, Stored};
+use crate::ids::BusId;
+use crate::protocol::wire::{Input, Packet};
+use crate::time::Time;
+
+/// The engine's time. It runs on through a suspend, so that one shows as a stall, and no change of the date moves it.
+#[derive(Clone, Copy)]
+pub(super) struct Clock {
+    start: Duration,
+}
+
+impl Clock {
+    pub fn start() -> Self {
+        Self { start: since_boot() }
+    }
+
+    #[inline]
+    pub fn now(self) -> Time {
+        Time::ZERO + since_boot().saturating_sub(self.start)
+    }
+}
+
+#[inline]
+fn since_boot() -> Duration {
+    ClockId::CLOCK_BOOTTIME.now().expect("Linux always has this clock").into()
+}
+
+/// An engine, and the socket thread's way to it if there is one.
+pub(super) struct Driver {
+    engine: Engine,
+    endpoint: Option<Endpoint>,
+}
+
+/// An engine that waits to take over. Once it has, this holds the one that it replaced.
+pub(super) struct Successor {
+    engine: Engine,
+    carry: Carry,
+    publication: Option<Publication>,
+}
+
+impl Successor {
+    pub fn new(old: &Plan, new: Arc<Plan>, now: Time) -> Self {
+        let carry = Carry::new(old, &new);
+        let engine = Engine::new(new, &Stored::default(), now);
+        Self { publication: Some(Publication::new(&engine)), engine, carry }
+    }
+
+    /// The old id of a bus that stays.
+    pub fn carried(&self, bus: BusId) -> Option<BusId> {
+        self.carry.bus(bus)
+    }
+
+    /// An event that the replaced engine had yet to report.
+    pub fn next_event(&mut self) -> Option<Event> {
+        self.engine.next_event()
+    }
+}
+
+impl Driver {
+    pub fn new(engine: Engine) -> Self {
+        Self { engine, endpoint: None }
+    }
+
+    pub fn attach(&mut self, endpoint: Endpoint) {
+        self.endpoint = Some(endpoint);
+    }
+
+    /// For looking only.
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// Runs a cycle. True if it follows a stall.
+    #[inline]
+    pub fn cycle(&mut self, now: Time) -> bool {
+        let stalls = self.engine.stalls();
+        self.engine.cycle(now);
+        self.engine.stalls() != stalls
+    }
+
+    #[inline]
+    pub fn input(&mut self, now: Time, bus: BusId, input: Input<'_>) {
+        self.engine.input(now, bus, input);
+    }
+
+    /// Offers a bus what is due. Returns when to offer again at the latest.
+    #[inline]
+    pub fn transmit(&mut self, now: Time, bus: BusId, send: &mut impl FnMut(Packet<'_>) -> bool) -> Time {
+        self.engine.transmit(now, bus, send)
+    }
+
+    /// Carries out the commands that wait. True if there were any.
+    pub fn take_commands(&mut self, now: Time) -> bool {
+        let Self { engine, endpoint } = self;
+        endpoint.as_mut().is_some_and(|endpoint| endpoint.apply(|caller, command| engine.command(now, caller, command)))
+    }
+
+    /// Shows the engine's state to the socket thread, and answers its commands.
+    pub fn publish(&mut self) {
+        if let Some(endpoint) = &mut self.endpoint {
+            endpoint.publish(&mut self.engine);
+        }
+    }
+
+    pub fn next_event(&mut self) -> Option<Event> {
+        self.engine.next_event()
+    }
+
+    pub fn exit(&mut self, now: Time) {
+        self.engine.exit(now);
+    }
+
+    /// Sends the outputs that `successor` lacks to their safe values.
+    pub fn begin_reload(&mut self, now: Time, successor: &Successor) -> Result<(), Refusal> {
+        self.engine.begin_reload(now, &successor.carry)
+    }
+
+    /// Gives the socket thread this engine's last answers. True if it can follow a change of engines now.
+    pub fn ready_to_switch(&mut self) -> bool {
+        self.publish();
+        self.endpoint.as_ref().is_none_or(Endpoint::can_switch)
+    }
+
+    /// Changes places with `successor`, unless it refuses the present state.
+    pub fn switch(&mut self, now: Time, successor: &mut Successor) -> Result<(), Refusal> {
+        successor.engine.take_over(now, &mut self.engine, &successor.carry)?;
+        std::mem::swap(&mut self.engine, &mut successor.engine);
+        if let Some(endpoint) = &mut self.endpoint
+            && let Some(publication) = successor.publication.take()
+        {
+            endpoint.switch(&mut self.engine, publication);
+        }
+        Ok(())
+    }
+}

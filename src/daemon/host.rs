@@ -1,0 +1,32 @@
+//! What the daemon does for its socket thread.
+
+use std::sync::Arc;
+
+use super::context::Context;
+use super::reload::Reloads;
+use crate::api::{self, Done, Timing};
+use crate::engine::Stored;
+
+pub(super) struct Host {
+    pub context: Arc<Context>,
+    pub reloads: Reloads,
+}
+
+impl api::Host for Host {
+    fn timing(&mut self) -> Timing {
+        self.context.record.summary()
+    }
+
+    fn bus_trouble(&mut self, bus: &str) -> Option<String> {
+        self.context.machine().buses().find(|(name, _)| *name == bus)?.1.trouble()
+    }
+
+    fn store(&mut self, stored: Stored, done: Done) {
+        self.context.store.change(stored, done);
+    }
+
+    fn reload(&mut self, done: Done) {
+        super::crew::drill();
+        self.reloads.request(Some(done));
+    }
+}

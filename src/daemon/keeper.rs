@@ -1,0 +1,220 @@
+//! A thread for each bus, which opens it, and closes and reopens it when it fails.
+//!
+//! Resolving a name, connecting and even closing a tty can each block for seconds, so no two buses share a thread.
+//! A bus has at most one port at a time, which passes between its keeper and its [`Line`] on the cycle thread.
+
+use std::io;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Instant;
+
+use rtrb::{Consumer, Producer, RingBuffer};
+
+use super::crew::Crew;
+use super::line::Line;
+use super::log::Log;
+use crate::bus::{self, Port, REOPEN_INTERVAL, Refilter, Settings};
+
+/// How far a keeper has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    /// It touches nothing, since the reload that made it may yet be refused.
+    Waiting,
+    Started,
+    /// Its first attempt to open the bus has ended, one way or the other.
+    Tried,
+    Dismissed,
+    Ended,
+}
+
+struct State {
+    stage: Stage,
+    name: String,
+    settings: Settings,
+    trouble: Option<String>,
+    /// Present while a CAN socket is open.
+    refilter: Option<Refilter>,
+}
+
+impl State {
+    /// Gives an open CAN socket the filters of the settings.
+    fn apply_filters(&self) {
+        if let (Some(refilter), Settings::SocketCan { filters, .. }) = (&self.refilter, &self.settings) {
+            // The kernel refuses for want of memory, and then keeps the filters that it has. Passing all needs none.
+            let _ = refilter.set(filters.as_deref()).or_else(|_| refilter.set(None));
+        }
+    }
+
+    fn log(&self, log: &Log) {
+        let Self { name, settings, trouble, .. } = self;
+        let text = match trouble {
+            Some(trouble) => format!("bus `{name}` is down: {trouble}"),
+            None => format!("bus `{name}` is up, on {settings}"),
+        };
+        log.change(("bus", name), trouble.is_some(), text);
+    }
+}
+
+/// A handle on a bus's thread.
+#[derive(Clone)]
+pub(super) struct Keeper(Arc<(Mutex<State>, Condvar)>);
+
+impl Keeper {
+    /// Makes a keeper that waits for [`Keeper::start`], and ends once its line is dropped.
+    pub fn new(name: &str, settings: &Settings, crew: &Crew) -> io::Result<(Self, Line)> {
+        let state = State {
+            stage: Stage::Waiting,
+            name: name.into(),
+            settings: settings.clone(),
+            trouble: None,
+            refilter: None,
+        };
+        let keeper = Self(Arc::new((Mutex::new(state), Condvar::new())));
+        let ((to_line, opened), (to_keeper, failed)) = (RingBuffer::new(1), RingBuffer::new(1));
+        let mut work = Work { keeper: keeper.clone(), crew: crew.clone(), to_line, failed };
+        let thread = crew.spawn("tactd-bus", move || {
+            work.run();
+            work.keeper.reach(Stage::Ended);
+        })?;
+        Ok((keeper.clone(), Line::new(opened, to_keeper, keeper, thread.thread().clone())))
+    }
+
+    pub fn start(&self) {
+        self.reach(Stage::Started);
+    }
+
+    /// Has the thread close its port and end. It must be unparked as well.
+    pub fn dismiss(&self) {
+        self.reach(Stage::Dismissed);
+    }
+
+    /// Waits for the first attempt to open the bus. False if `deadline` comes first.
+    pub fn wait_until_tried(&self, deadline: Instant) -> bool {
+        self.wait_for(Stage::Tried, deadline)
+    }
+
+    /// Waits until the bus of a line that was dropped is closed, or until `deadline`.
+    pub fn wait_until_closed(&self, deadline: Instant) {
+        self.wait_for(Stage::Ended, deadline);
+    }
+
+    /// Readies an open bus for a reload to these settings: until [`Keeper::brief`], it passes what either engine wants.
+    pub fn expect(&self, settings: &Settings) {
+        let mut state = self.state();
+        if state.settings != *settings
+            && let Settings::SocketCan { filters, .. } = &mut state.settings
+        {
+            *filters = None;
+            state.apply_filters();
+        }
+    }
+
+    /// Takes on what can change about a bus while it stays open.
+    pub fn brief(&self, name: &str, settings: &Settings) {
+        let mut state = self.state();
+        state.name = name.into();
+        if state.settings != *settings {
+            state.settings = settings.clone();
+            state.apply_filters();
+        }
+    }
+
+    /// Why the bus is down, if that is known.
+    pub fn trouble(&self) -> Option<String> {
+        self.state().trouble.clone()
+    }
+
+    /// Notes and logs what is now wrong with the bus, or that nothing is.
+    pub fn announce(&self, reason: Option<bus::Reason>, log: &Log) {
+        let mut state = self.state();
+        state.trouble = reason.map(|reason| format!("{}: {reason}", state.settings));
+        state.log(log);
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn reach(&self, stage: Stage) {
+        let mut state = self.state();
+        state.stage = state.stage.max(stage);
+        self.0.1.notify_all();
+    }
+
+    fn wait_for(&self, stage: Stage, deadline: Instant) -> bool {
+        let patience = deadline.saturating_duration_since(Instant::now());
+        self.0
+            .1
+            .wait_timeout_while(self.state(), patience, |state| state.stage < stage)
+            .is_ok_and(|(_, wait)| !wait.timed_out())
+    }
+
+    fn is_dismissed(&self) -> bool {
+        self.state().stage >= Stage::Dismissed
+    }
+}
+
+struct Work {
+    keeper: Keeper,
+    crew: Crew,
+    to_line: Producer<Port>,
+    failed: Consumer<Port>,
+}
+
+impl Work {
+    fn run(&mut self) {
+        drop(self.keeper.0.1.wait_while(self.keeper.state(), |state| state.stage == Stage::Waiting));
+        let mut last_error = None;
+        while !self.keeper.is_dismissed() {
+            let settings = self.keeper.state().settings.clone();
+            match self.open(&settings) {
+                Ok(port) => {
+                    last_error = None;
+                    self.lend(port);
+                    self.keeper.state().refilter = None;
+                }
+                Err(error) => {
+                    self.report(&error, last_error);
+                    last_error = Some(error.kind());
+                }
+            }
+            self.keeper.wait_for(Stage::Dismissed, Instant::now() + REOPEN_INTERVAL);
+        }
+    }
+
+    fn open(&self, settings: &Settings) -> io::Result<Port> {
+        let port = bus::open(settings)?;
+        let mut state = self.keeper.state();
+        state.refilter = port.refilter()?;
+        // A reload may have come while it was opening.
+        if state.settings != *settings {
+            state.apply_filters();
+        }
+        Ok(port)
+    }
+
+    /// Hands the port to the cycle thread, sleeps until it is of no more use, and closes it.
+    fn lend(&mut self, port: Port) {
+        self.keeper.announce(None, self.crew.log());
+        if self.to_line.push(port).is_err() {
+            return;
+        }
+        self.crew.cycle_bell().ring();
+        self.keeper.reach(Stage::Tried);
+        while self.failed.is_empty() && !self.keeper.is_dismissed() {
+            thread::park();
+        }
+        drop(self.failed.pop());
+    }
+
+    /// The loss of an open bus has been logged already, so only a first or a different failure is news.
+    fn report(&self, error: &io::Error, last: Option<io::ErrorKind>) {
+        let mut state = self.keeper.state();
+        state.trouble = Some(error.to_string());
+        if state.stage < Stage::Tried || last.is_some_and(|last| last != error.kind()) {
+            state.log(self.crew.log());
+        }
+        drop(state);
+        self.keeper.reach(Stage::Tried);
+    }
+}

@@ -1,0 +1,200 @@
+//! The daemon: its threads, real-time set-up, reloads and stored state.
+//!
+//! ```no_run
+//! use tactd::daemon::{Daemon, Options};
+//!
+//! let daemon = Daemon::start(&Options::new("plant.toml", "plant.sock"))?;
+//! // The cycle runs, and the socket serves programs.
+//! daemon.stop()?;
+//! # Ok::<(), tactd::daemon::Error>(())
+//! ```
+//!
+//! Whatever can block has a thread of its own, so that it holds up nothing else.
+//!
+//! | Thread | Does | May wait for |
+//! |---|---|---|
+//! | `tactd-cycle` | runs the engine, reads and writes the buses | nothing |
+//! | `tactd-socket` | serves programs | nothing |
+//! | `tactd-worker` | puts events into words, keeps the timing, takes signals | nothing |
+//! | `tactd-bus`, one a bus | opens and closes it | that bus |
+//! | `tactd-reload` | builds new engines, frees old ones | the config's files |
+//! | `tactd-store` | writes the state directory | its disk |
+//! | `tactd-log` | hands lines to [`tracing`] | the log |
+
+mod allowance;
+mod context;
+mod crew;
+mod cycle;
+mod driver;
+mod files;
+mod host;
+mod keeper;
+mod line;
+mod log;
+mod paths;
+mod realtime;
+mod reload;
+mod start;
+mod store;
+mod threads;
+mod timing;
+mod worker;
+
+use std::path::PathBuf;
+use std::{fmt, io};
+
+use crate::config::{self, Config, Report};
+use crew::Crew;
+use log::Log;
+use paths::Paths;
+use reload::Reloads;
+use threads::Threads;
+
+/// How to run a daemon.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The config's file. A reload reads it again.
+    pub config: PathBuf,
+    /// Where programs connect.
+    pub socket: PathBuf,
+    /// Where latches, retained settings and the accepted config are kept. None: beside the socket, under its name.
+    pub state_dir: Option<PathBuf>,
+    /// Whether to ask for SCHED_FIFO, and to lock the memory of the whole process.
+    pub realtime: bool,
+    /// Whether to take over SIGTERM, SIGINT, SIGHUP and the panic hook. No other thread may have been started.
+    pub owns_process: bool,
+}
+
+impl Options {
+    /// A real-time daemon that leaves signals alone.
+    pub fn new(config: impl Into<PathBuf>, socket: impl Into<PathBuf>) -> Self {
+        Self { config: config.into(), socket: socket.into(), state_dir: None, realtime: true, owns_process: false }
+    }
+
+    fn paths(&self) -> Paths {
+        Paths::new(&self.socket, self.state_dir.as_deref())
+    }
+
+    /// The accepted config must mean the same from any working directory.
+    fn absolute_config(&self) -> Result<PathBuf, Error> {
+        std::path::absolute(&self.config).map_err(Error::io(format!("cannot read {}", self.config.display())))
+    }
+
+    fn load(&self) -> Result<Config, Error> {
+        config::load(&self.absolute_config()?).map_err(Error::Config)
+    }
+}
+
+/// Why a daemon did not start, or did not end well.
+#[derive(Debug)]
+pub enum Error {
+    /// The config was refused.
+    Config(Report),
+    /// Another daemon holds the lock on this file.
+    Locked(PathBuf),
+    /// What could not be done, and why.
+    Io(String, io::Error),
+    /// A thread panicked, or the buses did not take the safe values. The log has this too.
+    Failed(String),
+}
+
+impl Error {
+    fn io(what: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
+        move |error| Self::Io(what.into(), error)
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Io("cannot start".into(), error)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Config(report) => report.fmt(out),
+            Self::Locked(path) => write!(
+                out,
+                "another tactd is running and holds the lock on {}: stop it, or give this one its own --socket and \
+                 --state-dir",
+                path.display()
+            ),
+            Self::Io(what, error) => write!(out, "{what}: {error}"),
+            Self::Failed(reason) => out.write_str(reason),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// A running daemon. Dropping it stops it safely.
+pub struct Daemon {
+    handle: Handle,
+    threads: Threads,
+}
+
+/// Lets any thread stop or reload a daemon.
+#[derive(Clone)]
+pub struct Handle {
+    crew: Crew,
+    reloads: Reloads,
+}
+
+impl Daemon {
+    /// Loads the config, opens the buses and starts the cycle. When it returns, the socket serves commands.
+    ///
+    /// A bus that is missing is no error: it is opened when it comes.
+    pub fn start(options: &Options) -> Result<Self, Error> {
+        start::serve(options, options.load()?, options.paths().lock()?)
+    }
+
+    /// A handle for other threads.
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Waits until a handle, a signal or a failure has stopped it, and its safe values are out.
+    pub fn wait(mut self) -> Result<(), Error> {
+        self.threads.wait()
+    }
+
+    /// Stops it, and waits until its safe values are out.
+    pub fn stop(self) -> Result<(), Error> {
+        self.handle.stop();
+        self.wait()
+    }
+}
+
+impl Handle {
+    /// Has the daemon send its safe values and end. It does not wait.
+    pub fn stop(&self) {
+        self.crew.leave();
+    }
+
+    /// Has the daemon read its config again. It does not wait: the log says how that went.
+    pub fn reload(&self) {
+        self.reloads.request(None);
+    }
+}
+
+/// Sends the safe values of the last config that a daemon with these options accepted, as that daemon would have
+/// done had it not been killed. With no such config, it takes the one on disk.
+pub fn make_safe(options: &Options) -> Result<(), Error> {
+    let paths = options.paths();
+    let lock = paths.lock()?;
+    let config = match files::load_accepted(&paths.accepted) {
+        Ok(config) => config,
+        Err(error) => {
+            tracing::warn!("cannot use {}: {error}; using {}", paths.accepted.display(), options.config.display());
+            options.load()?
+        }
+    };
+    start::make_safe(options, &config, lock)
+}
+
+fn log_warnings(config: &Config, log: &Log) {
+    if !config.warnings.is_empty() {
+        log.change("warnings", true, config.warnings.to_string());
+    }
+}

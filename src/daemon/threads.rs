@@ -1,0 +1,110 @@
+//! A daemon's threads, and the order in which they end.
+
+use std::io;
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use nix::unistd::{Pid, gettid};
+
+use super::Error;
+use super::context::{BUS_PATIENCE, Context};
+use super::cycle::Cycle;
+use super::paths::Lock;
+use super::realtime;
+use super::store::Writing;
+use crate::event_loop::Doorbell;
+
+/// How long an exit waits for the log.
+const LOG_PATIENCE: Duration = Duration::from_millis(200);
+
+/// The threads that are waited for. The others end when nothing can reach them any more.
+///
+/// Dropping it makes the daemon leave safely.
+pub(super) struct Threads {
+    context: Arc<Context>,
+    /// It gives back its state, and whether the buses took the safe values.
+    cycle: Option<JoinHandle<Option<(Box<Cycle>, bool)>>>,
+    loops: Vec<(Doorbell, JoinHandle<Option<()>>)>,
+    /// Whether the engine's last state is to be stored.
+    pub stores: bool,
+    _lock: Lock,
+}
+
+impl Threads {
+    /// Starts the cycle thread. It runs its first cycle once `prepare` has been called with its id.
+    pub fn start(
+        context: Arc<Context>,
+        lock: Lock,
+        mut cycle: Box<Cycle>,
+        prepare: impl FnOnce(Pid),
+    ) -> io::Result<Self> {
+        let ((id_sender, id), (go, wait)) = (mpsc::channel(), mpsc::channel::<()>());
+        let cycle = context.crew.spawn("tactd-cycle", move || {
+            realtime::prepare_thread();
+            let _ = id_sender.send(gettid());
+            let _ = wait.recv();
+            let is_safe = cycle.run();
+            (cycle, is_safe)
+        })?;
+        if let Ok(id) = id.recv() {
+            prepare(id);
+        }
+        drop(go);
+        Ok(Self { context, cycle: Some(cycle), loops: Vec::new(), stores: false, _lock: lock })
+    }
+
+    /// Starts a thread with an event loop, which is stopped after the cycle thread has ended.
+    pub fn add_loop(
+        &mut self,
+        name: &'static str,
+        doorbell: Doorbell,
+        run: impl FnOnce() -> io::Result<()> + Send + 'static,
+    ) -> io::Result<()> {
+        let crew = self.context.crew.clone();
+        let run = move || run().unwrap_or_else(|error| crew.fail(format!("{name} failed: {error}")));
+        self.loops.push((doorbell, self.context.crew.spawn(name, run)?));
+        Ok(())
+    }
+
+    /// Waits for the cycle thread to leave, then stores its last state and closes its buses.
+    pub fn wait(&mut self) -> Result<(), Error> {
+        let Some(cycle) = self.cycle.take() else { return Ok(()) };
+        let (cycle, is_safe) = cycle.join().ok().flatten().unzip();
+        for (doorbell, thread) in self.loops.drain(..) {
+            doorbell.stop();
+            let _guarded = thread.join();
+        }
+        let writing = cycle.as_ref().filter(|_| self.stores).map(|cycle| self.context.store.write(cycle.stored()));
+        let outcome = self.conclude(is_safe == Some(true));
+
+        drop(cycle);
+        let deadline = Instant::now() + BUS_PATIENCE;
+        self.context.machine().keepers.iter().for_each(|keeper| keeper.wait_until_closed(deadline));
+        writing.into_iter().for_each(Writing::wait);
+        self.context.log().flush(LOG_PATIENCE);
+        outcome
+    }
+
+    fn conclude(&self, is_safe: bool) -> Result<(), Error> {
+        let mut failure = self.context.crew.failure().map(String::from);
+        if is_safe {
+            self.context.log().info("the safe values are out".into());
+        } else {
+            let mut reason = String::from("not all safe values were taken in time");
+            for (name, keeper) in self.context.machine().buses() {
+                reason.extend(keeper.trouble().map(|trouble| format!("; bus `{name}` is down: {trouble}")));
+            }
+            self.context.log().warn(reason.clone());
+            failure.get_or_insert(reason);
+        }
+        failure.map_or(Ok(()), |reason| Err(Error::Failed(reason)))
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.context.crew.leave();
+        let _logged = self.wait();
+    }
+}
