@@ -207,7 +207,10 @@ def test_an_nmea_2000_log_decodes_by_pgn(corpus, databases, tactctl):
 
     dbc, log = corpus / "dbc/devices/canboat-nmea2000.dbc", corpus / "can/nmea2000-autopilot.log"
     by_pgn = {pgn(message.frame_id): message for message in databases[dbc].messages}
-    frames = [(by_pgn.get(pgn(int(can_id, 16))), bytes.fromhex(data)) for can_id, data in re.findall(r" (\w{8})#(\w*)", log.read_text())]
+    frames = [
+        (by_pgn.get(pgn(int(can_id, 16))), bytes.fromhex(data))
+        for can_id, data in re.findall(r" (\w{8})#(\w*)", log.read_text())
+    ]
     frames = [(message, data) for message, data in frames if message and len(data) >= message.length]
     compared = set()
     for line, (message, data) in zip(decoded(tactctl, dbc, log), frames, strict=True):

@@ -55,7 +55,8 @@ pub fn run(args: Args) -> Outcome {
 /// Prints the findings, and then the details in the form that was asked for.
 fn conclude(args: &Args, report: &Report, json: impl FnOnce() -> Value, text: impl FnOnce() -> String) -> Outcome {
     if args.json {
-        let (errors, warnings): (Vec<_>, _) = report.findings().iter().partition(|found| found.severity == Severity::Error);
+        let (errors, warnings): (Vec<_>, _) =
+            report.findings().iter().partition(|found| found.severity == Severity::Error);
         return print_json(&Verdict { ok: errors.is_empty(), errors, warnings, details: json() });
     }
     if !report.is_empty() {
@@ -68,7 +69,8 @@ fn conclude(args: &Args, report: &Report, json: impl FnOnce() -> Value, text: im
 
 /// "FILE is valid: 1 bus, 2 devices". Each count has its noun's singular and plural.
 fn summary(file: &Path, counts: &[(usize, &str, &str)]) -> String {
-    let counts: Vec<_> = counts.iter().map(|(count, one, many)| format!("{count} {}", if *count == 1 { one } else { many })).collect();
+    let counts: Vec<_> =
+        counts.iter().map(|(count, one, many)| format!("{count} {}", if *count == 1 { one } else { many })).collect();
     format!("{} is valid: {}\n", printable(&file.to_string_lossy()), counts.join(", "))
 }
 
@@ -78,7 +80,11 @@ fn check_dbc(args: &Args) -> Result<Outcome, Report> {
     let left_out: Vec<&str> = dbc.broken.iter().map(|broken| broken.name.as_str()).collect();
     let json = || json!({ "messages": messages, "signals": signals, "left_out": left_out });
     let text = || {
-        let note = if left_out.is_empty() { String::new() } else { format!("left out: {}\n", printable(&left_out.join(", "))) };
+        let note = if left_out.is_empty() {
+            String::new()
+        } else {
+            format!("left out: {}\n", printable(&left_out.join(", ")))
+        };
         note + &summary(&args.file, &[(messages, "message", "messages"), (signals, "signal", "signals")])
     };
     Ok(conclude(args, &warnings, json, text))
@@ -95,17 +101,18 @@ fn safe_frames(config: &Config) -> Vec<SafeFrame<'_>> {
     let mut fixed: HashMap<TxId, Vec<SignalId>> = HashMap::new();
     config.fixed.iter().for_each(|(message, signal)| fixed.entry(*message).or_default().push(*signal));
     let all = plan.spec().sent.iter().enumerate().map(|(at, sent)| (TxId::at(at), sent));
-    let frames = all.filter(|(_, sent)| !matches!(sent.schedule, Schedule::Poll(_) | Schedule::BySequence)).map(|(id, sent)| {
-        let payload = plan.safe_payload(id);
-        let mut values = Vec::new();
-        if let Some(payload) = &payload {
-            values.extend(sent.outputs.iter().map(|(signal, field)| (plan.signal(*signal), field.decode(payload))));
-            for signal in fixed.get(&id).into_iter().flatten().map(|signal| plan.signal(*signal)) {
-                values.extend(if let Source::Fixed(value) = signal.source { Some((signal, value)) } else { None });
+    let frames =
+        all.filter(|(_, sent)| !matches!(sent.schedule, Schedule::Poll(_) | Schedule::BySequence)).map(|(id, sent)| {
+            let payload = plan.safe_payload(id);
+            let mut values = Vec::new();
+            if let Some(payload) = &payload {
+                values.extend(sent.outputs.iter().map(|(signal, field)| (plan.signal(*signal), field.decode(payload))));
+                for signal in fixed.get(&id).into_iter().flatten().map(|signal| plan.signal(*signal)) {
+                    values.extend(if let Source::Fixed(value) = signal.source { Some((signal, value)) } else { None });
+                }
             }
-        }
-        SafeFrame { sent, payload, values }
-    });
+            SafeFrame { sent, payload, values }
+        });
     frames.collect()
 }
 
@@ -132,7 +139,8 @@ fn as_json(config: &Config, frames: &[SafeFrame<'_>]) -> Value {
     });
     let frames = frames.iter().map(|frame| {
         let number = |value: Number| value.with_text(|text| text.parse().map_or(Value::Null, Value::Number));
-        let values: Map<_, _> = frame.values.iter().map(|(signal, value)| (signal.name.clone(), number(*value))).collect();
+        let values: Map<_, _> =
+            frame.values.iter().map(|(signal, value)| (signal.name.clone(), number(*value))).collect();
         json!({
             "message": frame.sent.name, "bus": frame.bus(config), "id": frame.id(), "data": frame.data(),
             "muted": frame.payload.is_none(), "signals": values,
@@ -149,8 +157,12 @@ fn as_text(file: &Path, config: &Config, frames: &[SafeFrame<'_>]) -> String {
     let mut buses = Table::new(["BUS", "ON", ">LOAD", "OF WHICH"]);
     let percent = |share: f64| format!("{:.1}%", share * 100.0);
     for ((bus, settings), load) in spec.buses.iter().zip(&config.buses).zip(&config.loads) {
-        let shares = load.iter().flat_map(|load| [("sends", load.sends), ("polls", load.polls), ("other traffic", load.others)]);
-        let shares: Vec<_> = shares.filter(|(_, share)| *share > 0.0).map(|(what, share)| format!("{what} {}", percent(share))).collect();
+        let shares =
+            load.iter().flat_map(|load| [("sends", load.sends), ("polls", load.polls), ("other traffic", load.others)]);
+        let shares: Vec<_> = shares
+            .filter(|(_, share)| *share > 0.0)
+            .map(|(what, share)| format!("{what} {}", percent(share)))
+            .collect();
         let total = load.map_or("rate not given".into(), |load| percent(load.total()));
         buses.row([&bus.name, settings, &total, &shares.join(", ")]);
     }

@@ -9,6 +9,7 @@ mod csv;
 mod dbc_file;
 mod decode;
 mod get;
+mod init;
 mod list;
 mod output;
 mod set;
@@ -39,6 +40,8 @@ enum Command {
     Check(check::Args),
     /// Decode a candump log, or standard input, by a DBC
     Decode(decode::Args),
+    /// Print a config for a DBC that only listens
+    Init(init::Args),
     // Against a running daemon.
     /// Show the cycle, buses, devices, interlocks and outputs
     Status(status::Args),
@@ -66,6 +69,7 @@ fn main() -> ExitCode {
         // Offline.
         Command::Check(args) => check::run(args),
         Command::Decode(args) => decode::run(args),
+        Command::Init(args) => init::run(args),
         // Against a running daemon.
         Command::Status(args) => status::run(&cli.daemon, args),
         Command::List(args) => list::run(&cli.daemon, args),
