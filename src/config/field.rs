@@ -176,6 +176,19 @@ impl FieldDef {
     pub fn value(&self, b: &mut Builder, written: &At<Value>) -> Option<Number> {
         b.value(written, &self.labels).filter(|value| self.check_fits(b, "this value", *value, written.span))
     }
+
+    /// The same, if it also has a label or is within the field's range.
+    pub fn sendable(&self, b: &mut Builder, written: &At<Value>) -> Option<Number> {
+        let value = self.value(b, written)?;
+        let (least, most) = self.field.range();
+        let (min, max) = (self.min.unwrap_or(least), self.max.unwrap_or(most));
+        let is_limited = self.min.or(self.max).is_some() && self.labels.name(value).is_none();
+        if is_limited && (value < min || value > max) {
+            let problem = Problem::error(written.span, format!("{value} is outside the range of `{}`", self.name));
+            return b.fail(problem.help(format!("it takes {min} to {max}")));
+        }
+        Some(value)
+    }
 }
 
 impl Meaning {

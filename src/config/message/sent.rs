@@ -160,15 +160,7 @@ impl Sender<'_> {
         let mut given = self.given.clone();
         given.extend(self.message.values(b, &step.values)?);
         for (name, written) in &step.values.0 {
-            let at = self.message.find(b, name)?;
-            let (def, value) = (&self.message.fields[at], *given.get(&at)?);
-            let is_labelled = def.labels.name(value).is_some();
-            if let Some((min, max)) =
-                def.min.zip(def.max).filter(|(min, max)| !is_labelled && (value < *min || value > *max))
-            {
-                let problem = Problem::error(written.span, format!("{value} is outside the range of `{}`", def.name));
-                return b.fail(problem.help(format!("it takes {min} to {max}")));
-            }
+            self.message.fields[self.message.find(b, name)?].sendable(b, written)?;
         }
         self.lone(b, &given, step.span)
     }

@@ -73,11 +73,15 @@ impl Framing {
         self.checksum.as_ref().map_or(0, |check| check.checksum.bytes()) + self.end.len()
     }
 
+    /// The bytes up to the end of `start`, the length and the id.
+    pub fn header(&self) -> usize {
+        let length = if let Length::Counted { field, .. } = &self.length { field.end() } else { 0 };
+        self.start.len().max(length).max(self.id.as_ref().map_or(0, Field::end))
+    }
+
     /// The size of a frame with the least that it must have.
     pub fn shortest(&self) -> usize {
-        let length = if let Length::Counted { field, .. } = &self.length { field.end() } else { 0 };
-        let id = self.id.as_ref().map_or(0, Field::end);
-        (self.start.len().max(length).max(id).max(self.payload) + self.trailer()).max(1)
+        (self.header().max(self.payload) + self.trailer()).max(1)
     }
 
     /// The size of the longest frame, before any stuffing.
