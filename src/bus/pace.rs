@@ -44,11 +44,6 @@ impl Backoff {
         (self.next > now).then_some(self.next)
     }
 
-    /// Whether the last attempt failed.
-    pub fn is_stuck(self) -> bool {
-        self.stuck_since.is_some()
-    }
-
     /// Notes a failed attempt, and returns the time of the next.
     pub fn fail(&mut self, now: Time) -> Time {
         let stuck_for = now - *self.stuck_since.get_or_insert(now);

@@ -48,8 +48,6 @@ pub(super) struct SocketCan {
     retry: Time,
     /// The kernel's count, as last seen.
     kernel_drops: u32,
-    /// Not yet delivered.
-    dropped: u32,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -70,7 +68,6 @@ impl SocketCan {
             backoff: Backoff::default(),
             retry: Time::NEVER,
             kernel_drops: 0,
-            dropped: 0,
         })
     }
 
@@ -107,8 +104,8 @@ impl SocketCan {
         // A buffer that has overflowed holds more than one batch.
         if !full {
             self.arrivals.none_before(now);
-        } else if let Some(count) = socket::drop_count(&self.source) {
-            self.dropped = self.dropped.saturating_add(count.wrapping_sub(self.kernel_drops));
+        } else if let Some(count) = socket::drop_count(&self.source).filter(|&count| count != self.kernel_drops) {
+            deliver(Input::Dropped(count.wrapping_sub(self.kernel_drops)));
             self.kernel_drops = count;
         }
         Ok(full)
@@ -174,8 +171,6 @@ impl Driver for SocketCan {
                 Ok(true)
             }
             Err(Errno::EAGAIN | Errno::ENOBUFS | Errno::ENOMEM | Errno::EINTR) => {
-                // One refusal is an everyday burst on a short queue, and only delays the frame.
-                self.dropped = self.dropped.saturating_add(self.backoff.is_stuck().into());
                 self.retry = self.backoff.fail(now);
                 Ok(false)
             }
@@ -185,9 +180,6 @@ impl Driver for SocketCan {
     }
 
     fn flush(&mut self, now: Time, deliver: Deliver<'_>) -> Result<Time, Reason> {
-        if self.dropped > 0 {
-            deliver(Input::Dropped(std::mem::take(&mut self.dropped)));
-        }
         Ok(self.watch_carrier(now, deliver)?.min(std::mem::replace(&mut self.retry, Time::NEVER)))
     }
 

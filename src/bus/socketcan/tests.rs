@@ -69,19 +69,15 @@ fn a_received_frame_ends_a_bus_off() {
 }
 
 #[test]
-fn a_full_queue_is_tried_again_on_a_timer_and_counts_as_drops_when_it_lasts() {
+fn a_full_queue_is_tried_again_on_a_timer() {
     let (mut rig, far) = rig();
     while rig.send(Packet::Frame(frame(1, &[]))) {}
     let retry = rig.flush();
     assert!(rig.now < retry && retry <= rig.now + Duration::from_millis(1) && !rig.turn());
-    assert_eq!(rig.take(), []);
-
-    rig.now = retry;
-    assert!(!rig.send(Packet::Frame(frame(1, &[]))));
-    rig.now = rig.flush();
-    assert_eq!(rig.take(), [Heard::Other(Input::Dropped(1))]);
 
     far.recv(&mut [0; 16]).unwrap();
+    assert!(!rig.send(Packet::Frame(frame(1, &[]))));
+    rig.now = retry;
     assert!(rig.send(Packet::Frame(frame(1, &[]))));
 }
 
