@@ -319,6 +319,7 @@ fn cell(id: SignalId, signal: &Signal) -> CellPlan {
         safe: signal.safe,
         exact_limits: (min, max),
         writable: None,
+        has_rule: matches!(signal.source, Source::Rule(_)),
         fixed: if let Source::Fixed(value) = signal.source { Some(value) } else { None },
     }
 }

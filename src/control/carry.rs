@@ -3,6 +3,7 @@
 use super::Control;
 use super::cause::{Cause, Refusal, Renumbering};
 use super::cell::Cell;
+use super::gate::Position;
 use super::plan::Plan;
 use super::rules::Register;
 use crate::ids::TxId;
@@ -20,6 +21,8 @@ pub struct Carry {
     /// By old interlock: whether its condition stays the same.
     same_condition: Vec<bool>,
     memories: Vec<(usize, usize)>,
+    /// Each old cell, and the new one of its name if a rule computes that.
+    rules: Vec<(Register, Register)>,
 }
 
 impl Carry {
@@ -39,7 +42,12 @@ impl Carry {
                 None => retiring.push(from),
             }
         }
-        Self { ids, outputs, retiring, same_condition, memories: new.program.memories_from(&old.program) }
+        let rules = old.cells.iter().enumerate().filter_map(|(from, cell)| {
+            let (to, namesake) = new.cell(ids.signals[cell.signal.index()]?)?;
+            namesake.has_rule.then_some((Register::at(from), to))
+        });
+        let (rules, memories) = (rules.collect(), new.program.memories_from(&old.program));
+        Self { ids, outputs, retiring, same_condition, memories, rules }
     }
 }
 
@@ -70,30 +78,43 @@ impl Control {
             .map(|(_, output)| TxId::at(output.message))
     }
 
-    /// Goes on from `old`. Inputs must be sampled and [`Control::refresh`] called before anything is sent.
-    pub fn take_over(&mut self, plan: &Plan, old: &mut Self, old_plan: &Plan, carry: &Carry) {
+    /// Takes over what programs have set, and the latches. The inputs must be sampled next, and then
+    /// [`Control::resume`] called.
+    pub fn take_over(&mut self, plan: &Plan, now: Time, (old, old_plan): (&mut Self, &Plan), carry: &Carry) {
         std::mem::swap(&mut self.events, &mut old.events);
         self.stored_version = old.stored_version + 1;
-        self.machine.carry(&old.machine, &carry.memories);
         self.interlocks.carry(&old.interlocks, &carry.ids, &carry.same_condition);
+        self.show_latches(plan, now);
         self.leases.carry(plan, (&old.leases, old_plan), &carry.ids, &mut self.events);
-        self.gate.carry(plan, &old.gate, &carry.outputs, &carry.ids);
-        for (cell, before) in old.cells.iter().zip(&old_plan.cells) {
-            let namesake = carry.ids.signals[before.signal.index()].and_then(|signal| plan.cell(signal));
-            if let Some((Register(to), _)) = namesake.filter(|(_, after)| after.fixed.is_none()) {
-                self.cells[to as usize] = Cell { cause: cell.cause.map(|cause| carry.ids.cause(cause)), ..*cell };
-            }
-        }
+    }
+
+    /// Takes over the rules and the outputs. [`Control::refresh`] must follow before anything is sent.
+    pub fn resume(&mut self, plan: &Plan, now: Time, old: &Self, carry: &Carry) {
+        // A function that can wind up goes by the branches of the pass before, so there is one to no other end.
+        self.carry_state(plan, old, carry);
+        self.take_up_writables(plan, now);
+        self.run_rules(plan, now, 0.0, true);
+        self.carry_state(plan, old, carry);
+
         for (account, output) in self.accounts.iter_mut().zip(&plan.outputs) {
             account.owe(output);
         }
         for &(from, to) in &carry.outputs {
             self.accounts[to] = old.accounts[from];
             self.accounts[to].settle(false);
-            if self.gate.committed(to).value(&plan.outputs[to]) == plan.outputs[to].safe {
+            if self.gate.committed(to) == Position::Safe {
                 self.accounts[to].owe(&plan.outputs[to]);
             }
             self.show_sent(plan, to);
+        }
+    }
+
+    fn carry_state(&mut self, plan: &Plan, old: &Self, carry: &Carry) {
+        self.machine.carry(&old.machine, &carry.memories);
+        self.gate.carry(plan, &old.gate, &carry.outputs, &carry.ids);
+        for &(from, to) in &carry.rules {
+            let cell = old.cells[from.index()];
+            self.cells[to.index()] = Cell { cause: cell.cause.map(|cause| carry.ids.cause(cause)), ..cell };
         }
     }
 }

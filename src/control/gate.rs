@@ -107,6 +107,21 @@ struct Output {
     retiring: bool,
 }
 
+impl Output {
+    fn new(output: &OutputPlan) -> Self {
+        Self {
+            committed: Position::rest(output),
+            next: Position::rest(output),
+            reasons: Reasons::default(),
+            own_fault: None,
+            fault: None,
+            struck: None,
+            commanded: false,
+            retiring: false,
+        }
+    }
+}
+
 /// Every output's position, and the faults that bear on it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Gate {
@@ -129,16 +144,7 @@ fn gravest(faults: impl IntoIterator<Item = Option<Cause>>) -> Option<Cause> {
 
 impl Gate {
     pub fn new(plan: &Plan) -> Self {
-        let outputs = plan.outputs.iter().map(|output| Output {
-            committed: Position::rest(output),
-            next: Position::rest(output),
-            reasons: Reasons::default(),
-            own_fault: None,
-            fault: None,
-            struck: None,
-            commanded: false,
-            retiring: false,
-        });
+        let outputs = plan.outputs.iter().map(Output::new);
         let (outages, muters) = (vec![None; plan.messages.len()], vec![0; plan.devices]);
         let mut gate = Self { outputs: outputs.collect(), outages, muters, unsettled: true, moved: true };
         gate.count_muters(plan);
@@ -293,10 +299,16 @@ impl Gate {
 
     /// Goes on from `old`, for pairs of an old output and the new one at the same address.
     pub fn carry(&mut self, plan: &Plan, old: &Self, outputs: &[(usize, usize)], ids: &Renumbering) {
+        for (state, output) in self.outputs.iter_mut().zip(&plan.outputs) {
+            *state = Output::new(output);
+        }
+        (self.unsettled, self.moved) = (true, true);
         for &(from, to) in outputs {
             let (before, output) = (old.outputs[from], &plan.outputs[to]);
-            let allowed = |value| plan.cells[output.register.index()].allows(value);
+            let cell = &plan.cells[output.register.index()];
+            let allowed = |value| cell.allows(value);
             let position = match before.committed {
+                Position::Running(value) if !allowed(value) && cell.has_rule => Position::Running(cell.clamp(value)),
                 Position::Running(value) | Position::Holding(value) if !allowed(value) => Position::rest(output),
                 Position::Easing(value) if !allowed(value.into()) => Position::rest(output),
                 Position::Safe => Position::rest(output),

@@ -150,6 +150,9 @@ impl Interlocks {
 
     /// Goes on from `old`. Only latches are kept whole: a condition that has changed may need to wait for its inputs.
     pub fn carry(&mut self, old: &Self, ids: &Renumbering, same_condition: &[bool]) {
+        self.latches.fill(Latch::Waiting(None));
+        self.resets.fill(Edge::default());
+        self.changed = true;
         for (at, new) in ids.interlocks.iter().enumerate() {
             let Some(new) = new else { continue };
             self.latches[new.index()] = match old.latches[at] {

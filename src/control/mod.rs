@@ -42,6 +42,7 @@ use plan::{Input, Plan};
 use rules::{Flaw, FlawKind, Machine, Register, Value};
 use worklist::Worklist;
 
+use crate::ids::InterlockId;
 use crate::number::Number;
 use crate::time::Time;
 
@@ -99,6 +100,7 @@ impl Control {
         for output in 0..plan.outputs.len() {
             control.show_sent(plan, output);
         }
+        control.settle(plan, now, 0.0);
         control
     }
 
@@ -146,6 +148,7 @@ impl Control {
     /// Runs a cycle, `step` after the last.
     pub fn cycle(&mut self, plan: &Plan, now: Time, step: Duration) {
         let step = step.as_secs_f64();
+        self.settle(plan, now, step);
         self.compute(plan, now, step);
         let (machine, mut pass) = self.pass(plan, now, step);
         machine.end_cycle(&plan.program, step, &mut pass);
@@ -158,7 +161,6 @@ impl Control {
 
     fn compute(&mut self, plan: &Plan, now: Time, step: f64) {
         self.machine.set(plan.clock, Value::good(now.as_secs_f64()));
-        self.settle(plan, now, step);
         self.leases.expire(plan, now, &mut self.events);
         self.follow_gate(plan);
         for round in 0..MAX_PASSES {
@@ -189,6 +191,13 @@ impl Control {
     fn put_good(&mut self, register: Register, value: Number, now: Time) {
         self.cells[register.index()] = Cell::good(value, now);
         self.machine.set(register, Value::good(value.as_f64()));
+    }
+
+    fn show_latches(&mut self, plan: &Plan, now: Time) {
+        for (at, interlock) in plan.interlocks.iter().enumerate() {
+            let holds = self.interlocks.holds(InterlockId::at(at));
+            self.put_good(interlock.register, Number::Int(holds.into()), now);
+        }
     }
 
     /// Tells the integrators of outputs that have started or stopped, and says whether any has.
@@ -229,10 +238,7 @@ impl Control {
         let interlocks_changed = self.interlocks.take_changed();
         if interlocks_changed {
             self.stored_version += 1;
-            for (at, interlock) in plan.interlocks.iter().enumerate() {
-                let holds = self.interlocks.latches()[at] != Latch::Clear;
-                self.put_good(interlock.register, Number::Int(holds.into()), now);
-            }
+            self.show_latches(plan, now);
         }
         if !(self.gate.take_unsettled() | interlocks_changed) {
             return false;

@@ -68,14 +68,7 @@ impl Pass<'_> {
     #[inline]
     fn limited(&self, plan: &CellPlan, computed: f64) -> Number {
         let value = plan.copies.and_then(|source| self.cells[source.index()].value).unwrap_or(computed.into());
-        if plan.limits.0 < computed && computed < plan.limits.1 {
-            return value;
-        }
-        match plan.exact_limits {
-            (min, _) if value < min => min,
-            (_, max) if value > max => max,
-            _ => value,
-        }
+        if plan.limits.0 < computed && computed < plan.limits.1 { value } else { plan.clamp(value) }
     }
 }
 

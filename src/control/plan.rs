@@ -54,6 +54,8 @@ pub struct CellPlan {
     pub exact_limits: (Number, Number),
     /// Its entry among the writables, if it has one.
     pub writable: Option<u32>,
+    /// Whether a rule computes it.
+    pub has_rule: bool,
     /// Its value, if it is a fixed field.
     pub fixed: Option<Number>,
 }
@@ -62,6 +64,15 @@ impl CellPlan {
     /// Whether `value` is finite and within its limits.
     pub fn allows(&self, value: Number) -> bool {
         value.is_finite() && self.exact_limits.0 <= value && value <= self.exact_limits.1
+    }
+
+    /// `value` within its limits.
+    pub fn clamp(&self, value: Number) -> Number {
+        match self.exact_limits {
+            (min, _) if value < min => min,
+            (_, max) if value > max => max,
+            _ => value,
+        }
     }
 }
 

@@ -106,7 +106,7 @@ impl Outbox {
         }
         let on_time = message.next_period + period;
         message.next_period = if on_time > reach { on_time } else { now + period };
-        let was_waiting = message.waiting.is_some_and(|since| since < now) && !message.is_prompted;
+        let was_waiting = message.waiting.is_some_and(|since| since < now);
         self.request(plan, id, now);
         was_waiting
     }

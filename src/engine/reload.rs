@@ -7,8 +7,8 @@ use super::bus::Wire;
 use super::plan::Plan;
 use super::spec::{Received, Traffic};
 use super::{Core, Engine, Leaving};
+use crate::control;
 use crate::control::cause::{Cause, Refusal, Renumbering};
-use crate::control::{self};
 use crate::ids::{BusId, DeviceId, InterlockId, RxId, SignalId, TxId};
 use crate::time::Time;
 
@@ -191,12 +191,14 @@ impl Core {
             let pages = plan.spec.received[to.index()].layout.page_count();
             self.inbox.carry((&plan.inbox, to), &old.inbox, (&old_plan.inbox, from), pages);
         }
-        self.control.take_over(&plan.control, &mut old.control, &old_plan.control, &carry.control);
+        self.control.take_over(&plan.control, now, (&mut old.control, &old_plan.control), &carry.control);
         for (input, before) in plan.control.inputs.iter().zip(&carry.inputs) {
             let cell =
                 before.and_then(|before| old.reader(old_plan, now).sensed(before)).filter(|cell| cell.cause.is_none());
             self.control.sample(&plan.control, input, cell.unwrap_or_default());
         }
+        self.sample(plan, now);
+        self.control.resume(&plan.control, now, &old.control, &carry.control);
         for (at, before) in carry.sent.iter().enumerate() {
             let (id, before) = (TxId::at(at), before.map(|before| &old.outbox.messages[before.index()]));
             if let Some(before) = before {

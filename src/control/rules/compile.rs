@@ -42,6 +42,9 @@ pub struct Owner<'a> {
     pub drives: bool,
 }
 
+/// For the signals in some registers, the registers that hold the arrival times of the samples behind them.
+pub type Arrivals<'a> = &'a dyn Fn(&[Register]) -> Vec<Register>;
+
 /// Where an expression stands.
 #[derive(Clone, Copy, Default)]
 pub struct Scope<'a> {
@@ -51,8 +54,8 @@ pub struct Scope<'a> {
     pub owner: Option<Owner<'a>>,
     /// Whether an interlock rests on it, so that `held` starts from its first input.
     pub guards: bool,
-    /// For the signals in these registers, the registers that hold the arrival times of the samples behind them.
-    pub arrivals: Option<&'a dyn Fn(&[Register]) -> Vec<Register>>,
+    /// Where a derivative finds its times.
+    pub arrivals: Option<Arrivals<'a>>,
 }
 
 /// Builds one program from many expressions.

@@ -122,6 +122,7 @@ impl Machine {
 
     /// Goes on from `old`, by pairs from [`Program::memories_from`].
     pub fn carry(&mut self, old: &Self, memories: &[(usize, usize)]) {
+        self.memories.fill(Memory::default());
         for &(from, to) in memories {
             self.memories[to] = old.memories[from].carried();
         }
