@@ -1,0 +1,13 @@
+//! The engine on a simulated clock, judged by what it puts on the wire.
+
+mod back_pressure;
+mod faults;
+mod interlocks;
+mod leases;
+mod reload;
+mod rig;
+mod rules;
+mod sequences;
+mod simulation;
+mod ways_out;
+mod wind_up;
