@@ -22,8 +22,6 @@ use super::value::{At, Both, Named};
 use crate::problem::{Problem, Span, Text};
 use crate::protocol::dbc::{self, Dbc};
 
-/// The way on for a file with no messages.
-pub const NOT_A_DBC: &str = "a DBC has lines that start with `BO_`; is this the right file?";
 /// The most of a DBC's warnings that loading a config shows.
 const MAX_DBC_WARNINGS: usize = 3;
 
@@ -54,10 +52,6 @@ impl Dbcs {
             if more > 0 {
                 let problem = Problem::warning(written.span, format!("{} has {more} more flaws", path.display()));
                 b.report(problem.help(format!("`tactctl check {}` shows them", path.display())));
-            }
-            if dbc.messages.is_empty() && dbc.broken.is_empty() {
-                return b
-                    .fail(Problem::error(written.span, format!("{} has no messages", path.display())).help(NOT_A_DBC));
             }
             Some(Rc::new(dbc))
         };

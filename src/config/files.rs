@@ -96,6 +96,13 @@ impl<'a> Files<'a> {
         let text = crate::protocol::text::decode(self.bytes(path, named_at)?).into_owned();
         let source = self.add(path, text);
         let mut dbc = dbc::parse(&source.text);
+        if dbc.messages.is_empty()
+            && dbc.broken.is_empty()
+            && (!dbc.warnings.is_empty() || source.text.trim().is_empty())
+        {
+            let problem = Problem::error(named_at, format!("{} has no messages", path.display()));
+            return Err(problem.help("a DBC has lines that start with `BO_`; is this the right file?"));
+        }
         let shift = |span: &mut Span| *span = Span { start: span.start + source.base, end: span.end + source.base };
         let problems = dbc.broken.iter_mut().map(|broken| &mut broken.problem).chain(&mut dbc.warnings);
         problems.for_each(|problem| shift(&mut problem.span));

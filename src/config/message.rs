@@ -21,7 +21,7 @@ use crate::ids::{RxId, TxId};
 use crate::number::Number;
 use crate::problem::{Problem, Span, Text};
 use crate::protocol::field::{Codes, Field, Kind};
-use crate::protocol::layout::{DataId, Layout};
+use crate::protocol::layout::{DataId, Layout, Page};
 
 /// A message. It is received, unless it has `send`, a sequence sends it, or it is another's `request`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -29,6 +29,8 @@ use crate::protocol::layout::{DataId, Layout};
 pub struct MessageTable {
     /// The bytes in its payload. Default: the DBC's, else as many as its fields need.
     pub length: Option<At<u16>>,
+    /// The fewest bytes with which it is received. Such a payload refreshes only the fields that it reaches.
+    pub min_length: Option<At<u16>>,
     /// Its fields. One that the DBC has is amended.
     #[serde(default)]
     pub fields: Named<FieldTable>,
@@ -138,6 +140,11 @@ pub fn note_requests<'a>(
     }
 }
 
+/// The bytes that a payload needs to hold a field. Its word may hang over the end where its own bits do not.
+fn reach(def: &FieldDef) -> usize {
+    def.field.footprint().filter(|(_, bits)| *bits != 0).map(|(at, _)| at + 1).max().unwrap_or(0)
+}
+
 impl Message {
     pub fn new(name: String, span: Span, layout: Layout, fields: Vec<FieldDef>) -> Self {
         let (places, sealed, matched) = Default::default();
@@ -161,7 +168,7 @@ impl Message {
         let is_sound = wrong == 0 && {
             let parts = [Self::set_length, Self::set_pages, Self::set_matches, Self::set_counter, Self::set_checksum]
                 .map(|part| part(&mut self, b, table));
-            parts.iter().all(Option::is_some)
+            parts.iter().all(Option::is_some) && self.set_min_length(b, table).is_some()
         };
         if !is_sound {
             b.poison(&self.name);
@@ -213,14 +220,8 @@ impl Message {
         Some(())
     }
 
-    /// The field that ends last, with the bytes that it needs. A word may hang over the end where its own bits do not.
-    fn longest(&self) -> Option<(usize, &FieldDef)> {
-        let reach = |def: &FieldDef| def.field.footprint().filter(|(_, bits)| *bits != 0).map(|(at, _)| at + 1).max();
-        self.fields.iter().filter_map(|def| Some((reach(def)?, def))).max_by_key(|(end, _)| *end)
-    }
-
     fn set_length(&mut self, b: &mut Builder, table: &MessageTable) -> Option<()> {
-        let longest = self.longest();
+        let longest = self.fields.iter().map(|def| (reach(def), def)).max_by_key(|(end, _)| *end);
         self.length = match (table.length, longest) {
             (Some(length), Some((end, def))) if end > length.value.into() => {
                 let message = format!("`{}` needs {end} bytes, but `{}` has {}", def.name, self.name, length.value);
@@ -330,6 +331,30 @@ impl Message {
         Some(())
     }
 
+    fn set_min_length(&mut self, b: &mut Builder, table: &MessageTable) -> Option<()> {
+        let Some(written) = table.min_length else { return Some(()) };
+        let shortest = usize::from(written.value);
+        let is_vital = |at: &usize| {
+            let def = &self.fields[*at];
+            def.is_multiplexer
+                || def.page != Page::default()
+                || self.sealed.contains(at)
+                || self.matched.iter().any(|(matched, _)| matched == at)
+        };
+        let least = (0..self.fields.len()).filter(is_vital).map(|at| reach(&self.fields[at])).max().unwrap_or(0);
+        if !(least..=self.length).contains(&shortest) {
+            let problem =
+                Problem::error(written.span, format!("`min-length` must be from {least} to {} here", self.length));
+            return b.fail(
+                problem.help("every payload holds the multiplexed fields, the counter, the checksum and the `match`"),
+            );
+        }
+        for def in self.fields.iter_mut().filter(|def| def.page == Page::default()) {
+            def.page = self.layout.shorten(shortest, reach(def));
+        }
+        Some(())
+    }
+
     /// Whether it goes to the device.
     pub fn is_outgoing(&self, b: &Builder, table: &MessageTable) -> bool {
         table.send.is_some() || b.requests.contains_key(&self.name) || b.is_sent_by_sequence(&self.name)
@@ -353,14 +378,15 @@ impl Message {
     /// Reports a key that belongs to a message which goes the other way.
     fn check_keys(&self, b: &mut Builder, table: &MessageTable, is_outgoing: bool) {
         let keys = if is_outgoing {
-            [
+            vec![
+                ("min-length", At::place(&table.min_length)),
                 ("timeout", At::place(&table.timeout)),
                 ("valid", At::place(&table.valid)),
                 ("poll", At::place(&table.poll)),
                 ("request", At::place(&table.request)),
             ]
         } else {
-            [
+            vec![
                 ("fixed", At::place(&table.fixed)),
                 ("defaults", At::place(&table.defaults)),
                 ("at-once", At::place(&table.at_once)),

@@ -39,7 +39,7 @@ pub use report::{Finding, Report};
 
 use crate::engine::Plan;
 use crate::ids::{SignalId, TxId};
-use crate::problem::{Problem, Span};
+use crate::problem::Span;
 use crate::protocol::dbc::Dbc;
 
 /// A config that has passed every check.
@@ -77,15 +77,11 @@ pub fn parse(toml: &str) -> Result<Config, Report> {
     load_with(own, |path| if path == own { Ok(toml.into()) } else { Err(io::ErrorKind::NotFound.into()) })
 }
 
-/// Loads a lone DBC, with all its warnings. It is refused only if it cannot be read or has no usable message.
+/// Loads a lone DBC, with all its warnings. It is refused only if it cannot be read or is no DBC.
 pub fn load_dbc(path: &Path) -> Result<(Dbc, Report), Report> {
     let mut read = read_file;
     let mut files = Files::new(&mut read);
     let mut dbc = files.dbc(path, Span::default()).map_err(|problem| Report::new(vec![problem], &files))?;
-    let mut problems = std::mem::take(&mut dbc.warnings);
-    if dbc.messages.is_empty() {
-        problems.push(Problem::error(Span::default(), "this file has no usable message").help(can::NOT_A_DBC));
-        return Err(Report::new(problems, &files));
-    }
-    Ok((dbc, Report::new(problems, &files)))
+    let warnings = Report::new(std::mem::take(&mut dbc.warnings), &files);
+    Ok((dbc, warnings))
 }
