@@ -91,7 +91,16 @@ impl Builder {
 
     /// Whether a further problem could still be shown, and so is worth a search of all names for a near spelling.
     pub fn has_room(&self) -> bool {
-        self.problems.len() < MAX_FINDINGS
+        self.problems.len() + self.doubts.len() < MAX_FINDINGS
+    }
+
+    /// Says that `written` is no `what`, with the nearest of `known` while there is room to show it.
+    pub fn unknown<'a>(&self, what: &str, written: &Text, known: impl IntoIterator<Item = &'a str>) -> Problem {
+        if self.has_room() {
+            unknown(what, written, known)
+        } else {
+            Problem { help: None, ..unknown(what, written, []) }
+        }
     }
 
     /// Reads a table. None if a value in it is wrong or missing.
@@ -146,9 +155,7 @@ impl Builder {
     pub fn find_signal(&mut self, name: &Text) -> Option<SignalId> {
         let id = self.signal_id(&name.text);
         if id.is_none() && !self.is_poisoned(&name.text) {
-            let known = self.signals.iter().take(if self.has_room() { usize::MAX } else { 0 });
-            let problem = unknown("signal", name, known.map(|signal| signal.name.as_str()));
-            self.report(problem);
+            self.report(self.unknown("signal", name, self.signals.iter().map(|signal| signal.name.as_str())));
         }
         id
     }

@@ -7,7 +7,6 @@ use super::builder::Builder;
 use super::reader::Manner;
 use super::tree::Node;
 use super::value::At;
-use super::wording::unknown;
 use crate::control::spec::{Interlock, Signal, Source};
 use crate::ids::{InterlockId, SignalId};
 use crate::names::Names;
@@ -59,16 +58,16 @@ fn find(b: &mut Builder, outputs: &Names<SignalId>, globs: &At<Vec<At<String>>>)
         let before = found.len();
         found.extend(outputs.glob(glob));
         if found.len() == before {
-            b.doubt(no_match(outputs, glob));
+            b.doubt(no_match(b, outputs, glob));
         }
     }
     found
 }
 
-fn no_match(outputs: &Names<SignalId>, glob: &At<String>) -> Problem {
+fn no_match(b: &Builder, outputs: &Names<SignalId>, glob: &At<String>) -> Problem {
     // For `pmp.*`, what may have been meant is `pump.*`.
     let prefixes = outputs.names().flat_map(|name| name.match_indices('.').map(|(at, _)| format!("{}.*", &name[..at])));
-    let prefixes: Vec<String> = prefixes.filter(|_| glob.contains('*')).collect();
-    let problem = unknown("output", &glob.text(), outputs.names().chain(prefixes.iter().map(String::as_str)));
+    let prefixes: Vec<String> = prefixes.take_while(|_| glob.contains('*') && b.has_room()).collect();
+    let problem = b.unknown("output", &glob.text(), outputs.names().chain(prefixes.iter().map(String::as_str)));
     Problem { message: format!("`{}` matches no output", glob.value), ..problem }
 }

@@ -10,8 +10,9 @@ use std::{fmt, ptr};
 use serde::de::value::{SeqDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Expected, IntoDeserializer, Unexpected, Visitor};
 
+use super::report::MAX_FINDINGS;
 use super::tree::{Kind, Node};
-use super::wording::{one_of, unknown};
+use super::wording::{all_of, one_of, unknown};
 use crate::control::rules::evaluate;
 use crate::names::nearest;
 use crate::number::Number;
@@ -202,7 +203,8 @@ impl<'a> Reader<'a> {
             (Kind::String(text), Some(params)) => {
                 let lookup = |name: &str| params.iter().find(|(known, _)| known == name).map(|(_, value)| *value);
                 let value = evaluate(&Text { text: text.clone(), span: self.node.span }, lookup);
-                let value = Number::Float(value.map_err(|problem| Error::Placed(Box::new(problem)))?);
+                let value =
+                    Number::Float(value.map_err(|problem| Error::Placed(Box::new(with_params(problem, params))))?);
                 value.as_i128().map_or(value, Number::from_i128)
             }
             _ => return Err(self.mismatch(expected)),
@@ -227,9 +229,22 @@ impl<'a> Reader<'a> {
     fn resolve(self, written: &Text, own: &[&'static str], others: &[&'static str]) -> Option<&'static str> {
         let known = || own.iter().chain(others).copied();
         known().find(|key| *key == written.text).or_else(|| {
+            (self.job.unknown.borrow().len() <= 2 * MAX_FINDINGS).then_some(())?;
             self.job.unknown.borrow_mut().push(unknown("key", written, known()));
             nearest(&written.text, known()).filter(|key| self.node.get(key).is_none())
         })
+    }
+}
+
+/// Gives a mistake in an expression a way on, if it has none.
+fn with_params(problem: Problem, params: &Params) -> Problem {
+    match (&problem.help, params) {
+        (Some(_), _) => problem,
+        (None, []) => problem.help("write a number, or give the device `params`"),
+        (None, _) => problem.help(format!(
+            "write a number, or an expression over {}",
+            all_of(params.iter().map(|(name, _)| name.as_str()))
+        )),
     }
 }
 

@@ -13,8 +13,8 @@ use serde::Deserialize;
 use super::builder::Builder;
 use super::profile::Entry;
 use super::reader::Manner;
+use super::tree::{Kind, Node};
 use super::value::{At, Named, Period, Value, parse_duration};
-use super::wording::unknown;
 use crate::engine::spec::{Sequence, Step};
 use crate::ids::TxId;
 use crate::problem::{Problem, Span, Text};
@@ -99,22 +99,38 @@ impl Builder {
 /// A sequence whose `send` steps are still numbers.
 pub struct Draft {
     sequence: Sequence,
-    steps: Vec<Result<Step, usize>>,
+    steps: Vec<Drafted>,
+}
+
+enum Drafted {
+    Ready(Step),
+    Send(usize),
 }
 
 pub fn read(b: &mut Builder, entries: Vec<Entry>) -> Vec<Draft> {
     entries.into_iter().filter_map(|entry| draft(b, entry)).collect()
 }
 
-fn draft(b: &mut Builder, Entry { name, node, params, .. }: Entry) -> Option<Draft> {
-    let table: SequenceTable = b.read(&format!("sequence.{}", name.text), &node, Manner::whole(params.as_deref()))?;
+fn draft(b: &mut Builder, Entry { name, mut node, params, .. }: Entry) -> Option<Draft> {
+    let table: Option<SequenceTable> =
+        b.read(&format!("sequence.{}", name.text), &node, Manner::whole(params.as_deref()));
+    let Some(table) = table else {
+        // Its messages will be taken for received ones.
+        for step in node.get_mut("steps").map(Node::children_mut).unwrap_or_default() {
+            if let Some(Node { kind: Kind::String(message), .. }) = step.get("send") {
+                b.poison(message);
+            }
+        }
+        return None;
+    };
     b.check_name("a sequence", &name, true);
     if table.steps.is_empty() {
         let problem = Problem::error(table.steps.span, format!("sequence `{}` has no steps", name.text));
         b.report(problem.help("add one, such as `{ send = \"drive.Enable\" }`"));
     }
     let steps: Vec<_> = table.steps.value.into_iter().filter_map(|step| draft_step(b, step)).collect();
-    let pauses = steps.iter().filter_map(|step| if let Ok(Step::Pause(pause)) = step { Some(*pause) } else { None });
+    let pauses =
+        steps.iter().filter_map(|step| if let Drafted::Ready(Step::Pause(pause)) = step { Some(*pause) } else { None });
     let paused = pauses.fold(Duration::ZERO, Duration::saturating_add);
     if let Some(timeout) = table.timeout.filter(|timeout| timeout.0 <= paused) {
         let problem =
@@ -133,17 +149,17 @@ fn draft(b: &mut Builder, Entry { name, node, params, .. }: Entry) -> Option<Dra
     Some(Draft { sequence, steps })
 }
 
-fn draft_step(b: &mut Builder, step: At<StepTable>) -> Option<Result<Step, usize>> {
+fn draft_step(b: &mut Builder, step: At<StepTable>) -> Option<Drafted> {
     match step.value {
         StepTable { send: Some(message), values, wait: None } => {
             let number = b.sends.resolved.len();
             let step = SendStep { span: message.span, values: values.unwrap_or_default(), number };
             b.sends.waiting.entry(message.value).or_default().push(step);
             b.sends.resolved.push(None);
-            Some(Err(number))
+            Some(Drafted::Send(number))
         }
         StepTable { send: None, values: None, wait: Some(wait) } => {
-            Some(Ok(parse_duration(&wait).map_or_else(|| Step::Until(wait.text()), Step::Pause)))
+            Some(Drafted::Ready(parse_duration(&wait).map_or_else(|| Step::Until(wait.text()), Step::Pause)))
         }
         _ => b.fail(
             Problem::error(step.span, "a step either sends or waits")
@@ -156,14 +172,17 @@ pub fn lower(b: &mut Builder, drafts: Vec<Draft>) {
     let Sends { waiting, mut resolved, offered } = take(&mut b.sends);
     for (message, steps) in waiting {
         for step in steps {
-            let known = offered.iter().take(if b.has_room() { usize::MAX } else { 0 }).map(String::as_str);
             if !b.is_poisoned(&message) {
-                b.report(unknown("message", &Text { text: message.clone(), span: step.span }, known));
+                let written = Text { text: message.clone(), span: step.span };
+                b.report(b.unknown("message", &written, offered.iter().map(String::as_str)));
             }
         }
     }
     for Draft { sequence, steps } in drafts {
-        let steps = steps.into_iter().filter_map(|step| step.map_or_else(|number| resolved[number].take(), Some));
+        let steps = steps.into_iter().filter_map(|step| match step {
+            Drafted::Ready(step) => Some(step),
+            Drafted::Send(number) => resolved[number].take(),
+        });
         b.sequences.push(Sequence { steps: steps.collect(), ..sequence });
     }
 }

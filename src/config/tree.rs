@@ -34,7 +34,10 @@ impl Node {
         // The parser's guesses after a syntax error are mostly that error again, so only the first is told.
         let table = DeTable::parse(text).map_err(|error| {
             let problem = Problem::error(file.span(error.span().unwrap_or(0..0)), error.message());
-            problem.help("this is not valid TOML; text and durations go in quotes, as in `period = \"5ms\"`")
+            problem.help(match error.message() {
+                "duplicate key" => "TOML takes each key and each table once: join the two, or remove one",
+                _ => "this is not valid TOML; text and durations go in quotes, as in `period = \"5ms\"`",
+            })
         })?;
         Ok(Self { span: file.span(0..0), kind: file.table(table.into_inner()) })
     }

@@ -25,6 +25,19 @@ pub struct Origin {
     pub has_table: bool,
 }
 
+impl Origin {
+    fn is_shared_with(self, other: Self) -> bool {
+        self.dbc.is_some() && self.dbc == other.dbc
+    }
+}
+
+/// Which way a message goes.
+#[derive(Clone, Copy)]
+enum Way {
+    In(RxId),
+    Out(TxId),
+}
+
 /// A message that is on the bus all the time: one that is received, or one that has `send`.
 struct Regular {
     name: String,
@@ -33,16 +46,19 @@ struct Regular {
     device_span: Span,
     route: Route,
     origin: Origin,
-    message: Result<RxId, TxId>,
+    way: Way,
 }
 
 impl Regular {
     fn is_sent(&self) -> bool {
-        self.message.is_err()
+        matches!(self.way, Way::Out(_))
     }
 
     fn layout<'a>(&self, b: &'a Builder) -> &'a Layout {
-        self.message.map_or_else(|sent| &b.sent(sent).layout, |received| &b.received(received).layout)
+        match self.way {
+            Way::In(received) => &b.received(received).layout,
+            Way::Out(sent) => &b.sent(sent).layout,
+        }
     }
 }
 
@@ -83,24 +99,17 @@ impl CanBus {
             message.codes = Some(pgn.codes());
         }
         let (name, span, length, period) = (message.name.clone(), message.span, message.length, message.period);
-        let regular = |message| Regular {
-            name: name.clone(),
-            span,
-            device: device.id,
-            device_span: device.span,
-            route,
-            origin,
-            message,
-        };
+        let regular =
+            |way| Regular { name: name.clone(), span, device: device.id, device_span: device.span, route, origin, way };
         let lowered = message.lower(b, device, table, Address::Can(route.id, route.kind));
         for sent in lowered.sent {
             self.count_sent(b, sent);
             if !matches!(b.sent(sent).schedule, Schedule::Poll(_) | Schedule::BySequence) {
-                self.regulars.push(regular(Err(sent)));
+                self.regulars.push(regular(Way::Out(sent)));
             }
         }
         let Some(received) = lowered.received else { return };
-        self.regulars.push(regular(Ok(received)));
+        self.regulars.push(regular(Way::In(received)));
         let Some(poll) = table.poll else {
             self.load.others += period.map_or(0.0, |period| self.share(route.id, route.kind, length, period));
             return;
@@ -150,7 +159,10 @@ impl CanBus {
     /// Checks the bus as a whole, and completes its settings.
     pub fn finish(mut self, b: &mut Builder, bus: &mut Bus) -> (Traffic, Option<Load>) {
         self.renamed.take().into_iter().chain(self.collisions(b)).for_each(|problem| b.report(problem));
-        let routes = self.regulars.iter().filter_map(|regular| Some((regular.route.selector, regular.message.ok()?)));
+        let routes = self.regulars.iter().filter_map(|regular| match regular.way {
+            Way::In(received) => Some((regular.route.selector, received)),
+            Way::Out(_) => None,
+        });
         let router: Router = routes.collect();
         let confirms = matches!(bus.settings, Settings::SocketCan { .. });
         if let Settings::SocketCan { filters, .. } = &mut bus.settings {
@@ -164,49 +176,62 @@ impl CanBus {
         (Traffic::Can { router, confirms }, self.rates.map(|_| self.load))
     }
 
-    /// An error for each message that certainly collides with an earlier one, and a warning for each pair of devices
-    /// whose DBCs overlap.
+    /// One problem for each pair of devices whose ids collide.
     fn collisions(&self, b: &Builder) -> Vec<Problem> {
         let mut groups: HashMap<Result<Pgn, CanId>, Vec<&Regular>> = HashMap::new();
-        let mut overlaps: BTreeMap<(DeviceId, DeviceId), (usize, &Regular, &Regular)> = BTreeMap::new();
-        let mut problems = Vec::new();
+        let mut pairs: BTreeMap<(DeviceId, DeviceId), Collision<'_>> = BTreeMap::new();
         for later in &self.regulars {
             let group = groups.entry(Pgn::of(later.route.id).ok_or(later.route.id)).or_default();
-            let clashes = group.iter().filter(|earlier| can_clash(earlier, later));
-            let mut clashes = clashes.filter(|earlier| !earlier.layout(b).excludes(later.layout(b))).peekable();
-            let first = clashes.peek().copied();
-            if let Some(earlier) = clashes.find(|earlier| is_certain(earlier, later)) {
-                let message =
-                    format!("`{}` and `{}` collide: both have the id 0x{}", earlier.name, later.name, later.route.id);
-                let span = if earlier.span == later.span { later.device_span } else { later.span };
-                let help = "give one another id, by `id`, `id-offset` or its profile's `params`; or tell them apart by `match`";
-                problems.push(Problem::error(span, message).help(help));
-            } else if let Some(earlier) = first {
-                overlaps.entry((earlier.device, later.device)).or_insert((0, earlier, later)).0 += 1;
+            let clashes = group
+                .iter()
+                .filter(|earlier| can_clash(earlier, later) && !earlier.layout(b).excludes(later.layout(b)));
+            if let Some(earlier) = clashes.min_by_key(|earlier| !is_certain(earlier, later)) {
+                let pair =
+                    pairs.entry((earlier.device, later.device)).or_insert(Collision { earlier, later, count: 0 });
+                pair.count += 1;
+                if is_certain(earlier, later) && !is_certain(pair.earlier, pair.later) {
+                    (pair.earlier, pair.later) = (earlier, later);
+                }
             }
             group.push(later);
         }
-        let warnings = overlaps.into_values().map(|(count, earlier, later)| {
-            let more = if count > 1 {
-                format!(", and {} more of their devices' messages collide", count - 1)
-            } else {
-                String::new()
-            };
-            let message =
-                format!("`{}` and `{}` both have the id 0x{}{more}", earlier.name, later.name, later.route.id);
-            Problem::warning(later.device_span, message)
-                .help("if they are different nodes, give one an `id-offset` or a `source`")
-        });
-        problems.into_iter().chain(warnings).collect()
+        pairs.into_values().map(Collision::problem).collect()
+    }
+}
+
+/// The worst collision between two devices, and how many they have.
+struct Collision<'a> {
+    earlier: &'a Regular,
+    later: &'a Regular,
+    count: usize,
+}
+
+impl Collision<'_> {
+    fn problem(self) -> Problem {
+        let Self { earlier, later, count } = self;
+        let more = if count > 1 {
+            format!(", and {} more of their devices' messages collide", count - 1)
+        } else {
+            String::new()
+        };
+        let message =
+            format!("`{}` and `{}` collide: both have the id 0x{}{more}", earlier.name, later.name, later.route.id);
+        if !is_certain(earlier, later) {
+            let help = "if they are different nodes, give one an `id-offset` or a `source`";
+            return Problem::warning(later.device_span, message).help(help);
+        }
+        // Where both come from one profile, it is the device that is wrong.
+        let span = if earlier.span == later.span { later.device_span } else { later.span };
+        Problem::error(span, message)
+            .help("give one another id, by `id`, `id-offset` or its profile's `params`; or tell them apart by `match`")
     }
 }
 
 fn can_clash(a: &Regular, b: &Regular) -> bool {
-    let is_one_definition = a.origin.dbc.is_some() && a.origin.dbc == b.origin.dbc;
     let matters = match (a.is_sent(), b.is_sent()) {
         (true, true) => a.name != b.name,
         // Of two devices with one DBC, one may send a message that the other merely lists.
-        (true, false) | (false, true) => a.device != b.device && !is_one_definition,
+        (true, false) | (false, true) => a.device != b.device && !a.origin.is_shared_with(b.origin),
         (false, false) => a.device != b.device,
     };
     matters && a.route.selector.overlaps(b.route.selector)
@@ -214,6 +239,5 @@ fn can_clash(a: &Regular, b: &Regular) -> bool {
 
 /// A DBC lists many messages that may not be on this bus, and two devices may be two views of one node.
 fn is_certain(a: &Regular, b: &Regular) -> bool {
-    let is_one_definition = a.origin.dbc.is_some() && a.origin.dbc == b.origin.dbc;
-    (a.is_sent() && b.is_sent()) || (a.origin.has_table && b.origin.has_table && !is_one_definition)
+    (a.is_sent() && b.is_sent()) || (a.origin.has_table && b.origin.has_table && !a.origin.is_shared_with(b.origin))
 }

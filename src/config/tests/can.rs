@@ -170,7 +170,12 @@ fn two_devices_with_the_same_dbc_and_ids_get_one_warning_and_only_one_may_send()
     let shared = pump_with("safe = 0") + SECOND_PUMP;
     let config = load(&shared);
     assert_eq!(config.warnings.findings().len(), 1);
-    assert!(config.warnings.to_string().contains("`pump.Status` and `two.Status` both have the id 0x100, and 2 more"));
+    assert!(
+        config
+            .warnings
+            .to_string()
+            .contains("`pump.Status` and `two.Status` collide: both have the id 0x100, and 2 more")
+    );
     assert_eq!(hear(&config, 0x101, &[7]), ["pump.Log.Code=7", "two.Log.Code=7"]);
     let both = shared + "message.Command = { send = '1s', defaults = true }";
     assert_error(&both, "Command", "`pump.Command` and `two.Command` collide: both have the id 0x200");
@@ -245,4 +250,13 @@ fn messages_of_one_name_all_decode_and_one_is_chosen_to_send() {
     let sending = format!("{PUMP}[device.pump.message.M]\nsend = '1s'\nfixed.B = 4\n");
     assert_error_with(&sending, &files, "M]", "`id = 0x001`, `id = 0x002` or `id = 0x003`");
     assert_eq!(attempt_with(sending + "id = 2", &files).unwrap().frames(), ["002#04"]);
+}
+
+#[test]
+fn a_payload_down_to_min_length_refreshes_the_fields_that_it_reaches() {
+    let fields = "id = 1\nfields.A = { byte = 0, type = 'u8' }\nfields.B = { byte = 1, type = 'u16le' }\n";
+    let config = load(&message_with(&format!("{fields}min-length = 1")));
+    assert_eq!(hear(&config, 1, &[7, 8]), ["x.M.A=7"]);
+    assert_eq!(hear(&config, 1, &[7, 8, 0]), ["x.M.A=7", "x.M.B=8"]);
+    assert_error(&message_with(&format!("{fields}min-length = 1\ncounter = 'B'")), "1", "from 3 to 3");
 }

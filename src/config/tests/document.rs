@@ -56,6 +56,7 @@ fn a_value_of_the_wrong_kind_is_told_what_it_must_be() {
     assert_error("[device]\na = 1", "1", "`device.a` must be a table");
     assert_error("[[bus]]\ncan = 'can0'", "bus", "in single brackets");
     assert_error("[cycle]\nperiod = 5ms", "5ms", "not valid TOML");
+    assert_error("[signal.a]\n[signal.a]", "a]", "each table once");
 }
 
 #[test]

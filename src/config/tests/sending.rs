@@ -176,3 +176,9 @@ fn a_step_that_cannot_be_taken_is_refused() {
     assert_error(&sequence("timeout = '1s'\nsteps = [{ wait = '2s' }]"), "1s", "always times out");
     assert_error(&sequence("on = 'start'\nsteps = [{ wait = '2s' }]"), "start", "expected `exit`");
 }
+
+#[test]
+fn nothing_is_said_of_the_messages_of_a_sequence_that_is_wrong() {
+    let toml = sequence("timeout = 5\nsteps = [{ send = 'pump.Log' }]\n[device.pump.message.Log]\nfixed.Code = 1");
+    assert_error(&toml, "5", "must be a duration");
+}
