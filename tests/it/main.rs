@@ -1,3 +1,4 @@
 //! The built programs, against peers on ptys.
 
+mod api;
 pub mod support;
