@@ -210,7 +210,7 @@ impl Work {
     /// The loss of an open bus has been logged already, so only a first or a different failure is news.
     fn report(&self, error: &io::Error, last: Option<io::ErrorKind>) {
         let mut state = self.keeper.state();
-        state.trouble = Some(error.to_string());
+        state.trouble = Some(format!("{}: {error}", state.settings));
         if state.stage < Stage::Tried || last.is_some_and(|last| last != error.kind()) {
             state.log(self.crew.log());
         }
