@@ -8,6 +8,7 @@ mod control;
 mod csv;
 mod dbc_file;
 mod decode;
+mod demo;
 mod get;
 mod init;
 mod list;
@@ -36,6 +37,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     // Offline.
+    /// Run a controller against a simulated plant, with no root and no hardware
+    Demo(demo::Args),
     /// Check a config or a DBC, and show each bus's load and the safe frames
     Check(check::Args),
     /// Decode a candump log, or standard input, by a DBC
@@ -67,6 +70,7 @@ fn main() -> ExitCode {
     let cli = Cli::parse();
     output::finish(match cli.command {
         // Offline.
+        Command::Demo(args) => demo::run(args),
         Command::Check(args) => check::run(args),
         Command::Decode(args) => decode::run(args),
         Command::Init(args) => init::run(args),
