@@ -1,4 +1,6 @@
 //! The built programs, against peers on ptys.
 
 mod api;
+mod daemon;
+mod demo;
 pub mod support;
