@@ -220,22 +220,19 @@ impl Cycle {
 
     #[inline]
     fn advance_reload(&mut self) {
-        if (self.reload.is_none() && self.handovers.peek().is_none())
-            || self.leave_by.is_some()
-            || !self.notes.has_room()
-        {
+        if self.reload.is_none() && self.handovers.peek().is_none() {
+            return;
+        }
+        if self.leave_by.is_some() || !self.notes.has_room() {
             return;
         }
         let now = self.clock.now();
-        let verdict = match self.handovers.pop() {
-            Some(handover) => self.begin_reload(now, handover),
-            None => None,
-        };
-        if let Some(verdict) = verdict.or_else(|| self.switch_if_ready(now))
+        let refusal = self.handovers.pop().and_then(|handover| self.begin_reload(now, handover));
+        if let Some(verdict) = refusal.or_else(|| self.switch_if_ready(now))
             && let Some(Reload { handover, .. }) = self.reload.take()
         {
             let is_taken = self.notes.send(Note::Reloaded(handover, verdict)).is_ok();
-            debug_assert!(is_taken, "there was room above");
+            debug_assert!(is_taken, "no verdict is reached without room for it");
         }
         self.transmit(now);
     }
@@ -248,13 +245,15 @@ impl Cycle {
     }
 
     fn switch_if_ready(&mut self, now: Time) -> Option<Verdict> {
+        // Events carry the old plan's ids, so all of them must reach the worker ahead of the verdict.
+        self.report();
         let Reload { handover, switch_by } = self.reload.as_mut()?;
         let is_ready = self.driver.engine().is_ready_to_reload()
             && handover
                 .removed
                 .iter()
                 .all(|bus| self.lines[bus.index()].as_ref().is_none_or(|line| line.is_drained(now)));
-        if (!is_ready && now < *switch_by) || !self.driver.ready_to_switch() {
+        if (!is_ready && now < *switch_by) || !self.notes.has_room() || !self.driver.ready_to_switch() {
             return None;
         }
         if let Err(refusal) = self.driver.switch(now, &mut handover.successor) {

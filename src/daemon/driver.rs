@@ -57,11 +57,6 @@ impl Successor {
     pub fn carried(&self, bus: BusId) -> Option<BusId> {
         self.carry.bus(bus)
     }
-
-    /// An event that the replaced engine had yet to report.
-    pub fn next_event(&mut self) -> Option<Event> {
-        self.engine.next_event()
-    }
 }
 
 impl Driver {

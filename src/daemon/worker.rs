@@ -66,12 +66,9 @@ impl Worker {
             Note::Trouble(bus, reason) => {
                 self.context.machine().keepers[bus.index()].announce(reason, self.context.log())
             }
-            Note::Reloaded(mut handover, verdict) => {
+            Note::Reloaded(handover, verdict) => {
                 crew::drill();
                 if !matches!(verdict, Verdict::Refused(_)) {
-                    while let Some(event) = handover.successor.next_event() {
-                        self.log(&event);
-                    }
                     self.context.set_machine(handover.machine.clone());
                 }
                 let _ = self.verdicts.send((handover, verdict));
