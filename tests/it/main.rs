@@ -1,6 +1,8 @@
 //! The built programs, against peers on ptys.
 
 mod api;
+mod check;
 mod daemon;
 mod demo;
+mod docs;
 pub mod support;
