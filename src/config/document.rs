@@ -21,6 +21,9 @@ pub fn load(path: &Path, mut files: Files<'_>) -> Result<Config, Report> {
     let mut root = files.toml(path, Span::default()).map_err(|problem| Report::new(vec![problem], &files))?;
     let mut builder = Builder::default();
     let b = &mut builder;
+    if files.source(root.span).is_some_and(|source| source.text.trim().is_empty()) {
+        b.report(Problem::warning(root.span, "this config is empty").help("is it the right file, and was it saved?"));
+    }
     mend_sections(b, &mut root);
 
     let cycle = cycle::lower(b, root.get("cycle"));

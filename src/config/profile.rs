@@ -70,31 +70,47 @@ impl Profiles {
                 Some((_, text)) => files.built_in(path, text),
                 None => files.toml(path, choice.span),
             };
-            node.map_err(|problem| b.report(problem)).ok().filter(|node| is_passive(b, node))
+            let mut node = node.map_err(|problem| b.report(problem)).ok()?;
+            turn_off(b, &mut node);
+            refuse_config_keys(b, &mut node);
+            Some(node)
         };
         self.0.entry(path).or_insert_with_key(read).clone()
     }
 }
 
-/// Whether a profile leaves to the config all that is the config's to say. What it does not is reported.
-fn is_passive(b: &mut Builder, profile: &Node) -> bool {
-    let under = |section: &str, key: &'static str| {
-        let tables = profile.get(section).map(Node::entries).unwrap_or_default();
-        tables.iter().filter_map(move |(_, table)| Some((key, table.get(key)?)))
-    };
-    let sends = under("message", "send").chain(under("registers", "write"));
-    let starts = under("sequence", "when").chain(under("sequence", "on"));
-    let own = ["bus", "profile"].into_iter().filter_map(|key| Some((key, profile.get(key)?)));
-    let active: Vec<_> =
-        sends.filter(|(_, node)| !matches!(node.kind, Kind::Bool(false))).chain(starts).chain(own).collect();
-    for (key, node) in &active {
-        let help = match *key {
-            "send" | "write" => format!("write `{key} = false` here, and turn it on in the config"),
-            _ => "move it to the config".into(),
-        };
-        b.report(Problem::error(node.span, format!("only the config may set `{key}`, not a profile")).help(help));
+/// Turns off whatever a profile would send or write by itself, and marks the messages that can only be meant for sending.
+fn turn_off(b: &mut Builder, profile: &mut Node) {
+    for (section, key) in [("message", "send"), ("registers", "write")] {
+        for table in children(profile, section) {
+            let is_outgoing = ["fixed", "defaults", "at-once", "together"].iter().any(|key| table.get(key).is_some());
+            let span = match table.get(key) {
+                Some(Node { kind: Kind::Bool(false), .. }) => continue,
+                Some(&Node { span, .. }) => {
+                    let problem =
+                        Problem::warning(span, format!("only the config turns on `{key}`, so this is ignored"));
+                    b.report(problem.help(format!("write `{key} = false` here")));
+                    span
+                }
+                None if is_outgoing && key == "send" => table.span,
+                None => continue,
+            };
+            let off = (Text { text: key.into(), span }, Node { span, kind: Kind::Bool(false) });
+            table.amend(Node { span: table.span, kind: Kind::Table(vec![off]) });
+        }
     }
-    active.is_empty()
+}
+
+/// Reports and removes the other keys that are the config's to write.
+fn refuse_config_keys(b: &mut Builder, profile: &mut Node) {
+    let mut refuse = |table: &mut Node, keys: [&str; 2]| {
+        for (key, node) in keys.into_iter().filter_map(|key| Some((key, table.remove(key)?))) {
+            let problem = Problem::error(node.span, format!("only the config may set `{key}`, not a profile"));
+            b.report(problem.help("move it to the config"));
+        }
+    };
+    refuse(profile, ["bus", "profile"]);
+    children(profile, "sequence").into_iter().for_each(|sequence| refuse(sequence, ["when", "on"]));
 }
 
 fn read_params(b: &mut Builder, node: &Node) -> Option<Vec<(Text, f64)>> {

@@ -20,7 +20,7 @@ fn an_empty_config_runs_the_default_cycle() {
     let cycle = config.cycle;
     assert_eq!((cycle.period, cycle.priority, cycle.cpu, cycle.spin), (Duration::from_millis(5), 80, None, None));
     assert_eq!(config.plan.spec().stall, Duration::from_millis(100));
-    assert!(config.has_signal("interlock.estop"));
+    assert!(config.has_signal("interlock.estop") && config.warnings.to_string().contains("is empty"));
 }
 
 #[test]

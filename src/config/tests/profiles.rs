@@ -47,6 +47,17 @@ fn a_profile_alone_sends_nothing_but_for_its_sequences() {
 }
 
 #[test]
+fn a_profile_cannot_turn_on_send() {
+    let with = |keys| attempt_with(LEFT, &[("lib/drive.toml", &DRIVE.replacen("send = false", keys, 1))]).unwrap();
+    let (eager, silent) = (with("send = '5ms'"), with("fixed.Boost = 1"));
+    assert!(eager.warnings.to_string().contains("only the config turns on `send`") && silent.warnings.is_empty());
+    for config in [eager, silent] {
+        assert_eq!(config.frames(), ["007#00"]);
+        assert!(!config.has_signal("left.Drive.Speed"));
+    }
+}
+
+#[test]
 fn its_signals_and_sequences_are_named_under_the_device_and_mean_its_own() {
     let config = left("params.gear = 2\n[signal.gear]");
     let Source::Rule(rule) = &config.signal("left.rpm").source else { panic!("no rule") };
@@ -110,7 +121,6 @@ fn a_wrong_use_of_a_profile_is_refused() {
 fn a_mistake_in_a_profile_is_shown_there() {
     let refused =
         |from, to, at, says| assert_error_with(LEFT, &[("lib/drive.toml", &DRIVE.replacen(from, to, 1))], at, says);
-    refused("send = false", "send = '5ms'", "5ms", "only the config may set `send`");
     refused("steps =", "on = 'exit'\nsteps =", "exit", "only the config may set `on`");
     refused("1 / gear", "1 / gaer", "gaer", "gaer");
     refused("\"Drive.Boost\"", "\"State.Cod\"", "State.Cod", "did you mean `left.State.Code`?");
