@@ -96,7 +96,9 @@ impl CanBus {
         for broken in dbc.broken.iter().filter(|broken| !in_dbc.contains(broken.name.as_str())) {
             let table = tables.get(broken.name.as_str());
             if table.is_none_or(|(_, table)| !table.own.has_address()) {
-                b.unusable(device.qualify(&broken.name), broken.problem.clone(), table.is_some());
+                let help =
+                    broken.problem.help.as_deref().unwrap_or("correct the DBC, or define the message in the config");
+                b.unusable(device.qualify(&broken.name), broken.problem.clone().help(help), table.is_some());
             }
         }
         Some(())
