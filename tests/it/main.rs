@@ -6,3 +6,4 @@ mod daemon;
 mod demo;
 mod docs;
 pub mod support;
+mod streams;

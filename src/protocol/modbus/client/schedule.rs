@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::plan::{Plan, Target};
 use super::request::Request;
 use crate::protocol::exchange::{Due, Exchange};
-use crate::protocol::modbus::Framing;
+use crate::protocol::modbus::{Framing, Function};
 use crate::time::Time;
 
 /// The rests after the first, second and later failures past `retries`. The last bounds how long a device that is back
@@ -144,15 +144,25 @@ impl Schedule {
 
     /// Whether a safe write waits that is worth giving up the reply to `pending` for.
     pub fn has_urgent(&self, plan: &Plan, pending: Option<Job>, exchange: &impl Exchange) -> bool {
-        // A device that is slow to acknowledge one safe write would be no faster with its next.
-        let busy = pending.filter(|job| !self.leaving && matches!(job, Job::Write { safe: true, .. }));
-        let is_urgent = |index: usize, due| {
-            pending != Some(Job::Write { index, safe: true })
-                && busy.is_none_or(|job| job.target(plan).unit != plan.writes[index].target.unit)
-                && self.urgent(plan, index, due).is_some()
+        let is_behind = |index: usize| match pending {
+            Some(Job::Write { index: own, safe }) if own == index => {
+                safe || self.is_ambiguous(&plan.writes[own].target)
+            }
+            // A device that is slow to acknowledge one safe write would be no faster with its next.
+            Some(Job::Write { index: other, safe: true }) => {
+                !self.leaving && plan.writes[other].target.unit == plan.writes[index].target.unit
+            }
+            _ => false,
         };
+        let is_urgent = |index, due| !is_behind(index) && self.urgent(plan, index, due).is_some();
         (plan.writes.iter().enumerate())
             .any(|(index, write)| exchange.due(write.message).is_some_and(|due| is_urgent(index, due)))
+    }
+
+    /// Whether a write must not follow an unanswered one to the same address. An acknowledgement names its function
+    /// and address, but only those of functions 5 and 6 name the value. On leaving, there is no time to be sure.
+    fn is_ambiguous(&self, target: &Target) -> bool {
+        !self.leaving && matches!(target.function, Function::WriteMany(_))
     }
 
     /// When a write may go, if it has safe values that are yet to be tried, for a device that may well be listening.
@@ -161,9 +171,8 @@ impl Schedule {
         let unit = &self.units[target.unit];
         let is_listening = self.leaving || unit.misses <= plan.units[target.unit].retries;
         let (until, function, address) = unit.late;
-        // An acknowledgement names its function and address, so only the same write's can be mistaken for it.
-        let is_ambiguous = !self.leaving && (function, address) == (target.function.code(), target.address);
-        (matches!(due, Due::Safe(_)) && !self.writes[index].failed_safe && is_listening).then_some(if is_ambiguous {
+        let must_wait = self.is_ambiguous(target) && (function, address) == (target.function.code(), target.address);
+        (matches!(due, Due::Safe(_)) && !self.writes[index].failed_safe && is_listening).then_some(if must_wait {
             until
         } else {
             Time::ZERO

@@ -72,11 +72,18 @@ impl Rtu {
             match heard.get(..size).map(|frame| Framing::Rtu.unwrap(frame)) {
                 None if bytes.is_empty() => return,
                 None => bytes = self.heard.push(bytes),
-                Some(None) => self.heard.consume(1),
+                Some(None) => {
+                    if heard[0] != BROADCAST {
+                        exchange.count_error();
+                    }
+                    self.heard.consume(1);
+                }
                 Some(Some(request)) => {
                     self.reply = answer(plan, heard[0], request, values, exchange);
                     self.heard.consume(size);
                     self.burst.clear();
+                    self.burst.push(self.heard.bytes());
+                    self.burst.push(bytes);
                 }
             }
         }
@@ -108,19 +115,15 @@ impl Rtu {
     }
 
     fn end_burst(&mut self, plan: &Plan, values: &mut [(SignalId, Number)], exchange: &mut impl Exchange) {
-        match (self.burst.bytes(), Framing::Rtu.unwrap(self.burst.bytes())) {
-            (&[unit, ..], Some(body)) => {
-                if is_ours(plan, unit) && !may_be_reply(body) {
-                    self.reply = answer(plan, unit, body, values, exchange);
-                } else {
-                    // The client has moved on, and would take a reply for another's.
-                    self.reply.clear();
-                    exchange.count_frame();
-                }
-                self.heard.clear();
+        if let (&[unit, ..], Some(body)) = (self.burst.bytes(), Framing::Rtu.unwrap(self.burst.bytes())) {
+            if is_ours(plan, unit) && !may_be_reply(body) {
+                self.reply = answer(plan, unit, body, values, exchange);
+            } else {
+                // The client has moved on, and would take a reply for another's.
+                self.reply.clear();
+                exchange.count_frame();
             }
-            (&[unit, ..], None) if self.heard.is_empty() && plan.unit(unit).is_some() => exchange.count_error(),
-            _ => {}
+            self.heard.clear();
         }
         self.burst.clear();
     }
