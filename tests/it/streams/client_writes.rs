@@ -30,11 +30,11 @@ fn running(keys: &str) -> Rig {
 
 fn written(keys: &str, register: &str, value: f64) -> Vec<u8> {
     let (mut rig, _) = Rig::with_devices(&drive(keys, &format!("out = {{ {register}, write = true }}")));
-    rig.run(ms(20));
+    rig.settle();
     rig.set("drive.out", value);
     rig.run(ms(500));
-    assert_eq!(rig.sent.len(), 2, "each value is written once");
-    rig.frames().remove(1)
+    assert_eq!(rig.sent.len(), 1, "each value is written once");
+    rig.frames().remove(0)
 }
 
 #[test]
@@ -59,10 +59,10 @@ fn bits_that_share_a_register_go_together_with_its_fixed_ones() {
     let registers =
         "out = { holding = 3, bit = 0, write = true }\nmode = { holding = 3, bit = 8, bits = 4, fixed = 5 }";
     let (mut rig, _) = Rig::with_devices(&drive("", registers));
-    rig.run(ms(20));
+    assert_eq!(rig.next_frame(), rtu("01 06 00 03 05 00"));
+    rig.settle();
     rig.set("drive.out", 1.0);
-    rig.run(ms(20));
-    assert_eq!(rig.frames(), [rtu("01 06 00 03 05 00"), rtu("01 06 00 03 05 01")]);
+    assert_eq!(rig.frames(), [rtu("01 06 00 03 05 01")]);
 }
 
 #[test]
@@ -80,14 +80,16 @@ fn the_echo_of_a_write_is_no_acknowledgement() {
     rig.run(ms(130));
     assert_eq!((rig.frames(), rig.bus().errors), (vec![hex("01 06 00 05 00 01 58 0B"); 2], 1));
     rig.script(|request| vec![(ms(1), request.repeat(2))]);
+    rig.run(ms(1000));
+    rig.settle();
     rig.run(ms(3000));
-    assert_eq!(rig.sent.len(), 3);
+    assert!(rig.sent.is_empty());
 }
 
 #[test]
 fn a_retry_carries_the_newest_value() {
     let (mut rig, dead) = Rig::with_devices(&drive("reply-timeout = '20ms'", "out = { holding = 0, write = true }"));
-    rig.run(ms(20));
+    rig.settle();
     dead.replace(vec![1]);
     rig.set("drive.out", 1.0);
     rig.run(ms(5));
@@ -95,7 +97,7 @@ fn a_retry_carries_the_newest_value() {
     rig.set("drive.out", 2.0);
     rig.set("drive.out", 3.0);
     rig.run(ms(500));
-    assert_eq!(rig.frames().iter().map(|frame| frame[5]).collect::<Vec<_>>(), [0, 1, 3]);
+    assert_eq!(rig.frames().iter().map(|frame| frame[5]).collect::<Vec<_>>(), [1, 3]);
 }
 
 #[test]

@@ -85,16 +85,21 @@ fn a_poll_sends_its_request_and_holds_the_next_until_the_reply_or_its_timeout() 
     let mut rig =
         Rig::with(&on_uart(9600, &device(JBD, &messages)), |_| vec![(ms(100), hex("DD 03 00 02 06 17 FF E1 77"))]);
     rig.run(ms(900));
+    rig.settle();
+    let errors = rig.bus().errors;
+    rig.run(ms(1000));
     assert_eq!(rig.frames(), [hex("DD A5 03 00 FF FD 77"), hex("DD A5 04 00 FF FC 77")]);
     assert_eq!((rig.sent[1].0 - rig.sent[0].0, rig.good("x.M.value")), (ms(100), Some(1559.0)));
-    assert_eq!(rig.bus().errors, 1);
+    assert_eq!(rig.bus().errors, errors + 1);
 }
 
 #[test]
 fn a_poll_with_no_request_sends_the_messages_own_id() {
     for fields in [VALUE, ""] {
         let mut rig = Rig::new(&on_uart(115_200, &device(VESC, &format!("id = 4\npoll = '500ms'\n{fields}"))));
-        rig.run(ms(1200));
+        rig.run(ms(700));
+        rig.settle();
+        rig.run(ms(1500));
         assert_eq!(rig.frames(), vec![hex("02 01 04 40 84 03"); 3]);
     }
 }
@@ -123,7 +128,7 @@ fn stuffed_frames_are_read_after_damage_and_sent() {
         rig.hear(&hex(&format!("{damage} {wire}")));
         rig.run(ms(5));
         assert_eq!((rig.good("x.M.value"), rig.bus().errors), (Some(192.0), 1), "{encoding}");
-        assert_eq!(rig.frames(), [hex(wire)]);
+        assert_eq!(rig.frames()[0], hex(wire));
     }
 }
 

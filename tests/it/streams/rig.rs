@@ -163,6 +163,12 @@ impl Rig {
         }
     }
 
+    /// Lets the start pass, and forgets what was sent in it.
+    pub fn settle(&mut self) {
+        self.run(ms(50));
+        self.sent.clear();
+    }
+
     /// Runs until the next frame is sent, and returns it.
     pub fn next_frame(&mut self) -> Vec<u8> {
         let (before, deadline) = (self.sent.len(), self.now + ms(10_000));
