@@ -1,6 +1,6 @@
 //! What each sentence holds. Positions count from the address, which is 0.
 
-use Read::{Angle, Date, Plain, Signed, Speed, Time, WindSpeed};
+use Read::{Angle, Date, Plain, Signed, Speed, Time, WindSpeed, Year};
 
 use super::MAX_PARTS;
 
@@ -42,6 +42,8 @@ enum Read {
     Time(usize),
     /// One pair of digits of ddmmyy.
     Date(usize, usize),
+    /// Four digits or, from some instruments, two.
+    Year(usize),
     /// In knots, else in km/h at the second position, if there is one.
     Speed(usize, Option<usize>),
     /// Followed by its unit.
@@ -148,7 +150,7 @@ pub const SENTENCES: &[Sentence] = &[
     sentence(
         "ZDA",
         &[],
-        &[time(1), always("day", "", Plain(2)), always("month", "", Plain(3)), always("year", "", Plain(4))],
+        &[time(1), always("day", "", Plain(2)), always("month", "", Plain(3)), always("year", "", Year(4))],
     ),
     sentence("HDT", &[], &[measured("heading", "deg", Plain(1))]),
     sentence("HDM", &[], &[measured("heading", "deg", Plain(1))]),
@@ -220,9 +222,9 @@ impl Read {
             }
             Date(at, pair) => {
                 let value = unsigned(parts[at].get(2 * pair..2 * pair + 2).filter(|_| parts[at].len() == 6)?)?;
-                // GPS time began in 1980.
-                Some(value + [0.0, 0.0, if value < 80.0 { 2000.0 } else { 1900.0 }][pair])
+                Some(if pair == 2 { with_century(value) } else { value })
             }
+            Year(at) => unsigned(parts[at]).map(with_century),
             Speed(knots, metric) => (decimal(parts[knots]).map(|speed| speed * KNOT))
                 .or_else(|| Some(decimal(parts[metric?])? * KILOMETRE_AN_HOUR)),
             WindSpeed(at) => {
@@ -231,6 +233,15 @@ impl Read {
             }
             Self::Status(at) => sign(at, ["A", "V"]).map(|sign| sign.max(0.0)),
         }
+    }
+}
+
+/// GPS time began in 1980.
+fn with_century(year: f64) -> f64 {
+    match year {
+        ..80.0 => year + 2000.0,
+        80.0..100.0 => year + 1900.0,
+        _ => year,
     }
 }
 

@@ -49,6 +49,7 @@ impl Tcp {
     pub fn connected(&mut self, peer: Peer) {
         if let Some(connection) = self.connections.get_mut(usize::from(peer.0)) {
             connection.clear();
+            connection.is_lost = false;
         }
     }
 
@@ -95,7 +96,6 @@ impl Connection {
     fn clear(&mut self) {
         self.requests.clear();
         self.reply.clear();
-        self.is_lost = false;
     }
 
     /// Deals with the next frame. False if there is no whole one.
