@@ -61,7 +61,7 @@ def test_the_wrong_kind_of_file_fails_and_is_named(tactctl, dbc, folder):
     for as_dbc, as_log, named in [(log, log, log), (dbc, dbc, dbc), (dbc, folder, folder)]:
         result = tactctl("decode", "--dbc", as_dbc, as_log)
         assert result.returncode == 1
-        assert str(named) in result.stderr.splitlines()[-1]
+        assert str(named) in result.stderr.partition("error: ")[2]
 
 
 def test_a_live_capture_shows_at_once_and_a_closed_pipe_ends_quietly(dbc):
