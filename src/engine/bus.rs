@@ -157,9 +157,10 @@ impl Core {
         self.resend(plan, now, messages);
     }
 
-    /// Requests those of `messages` that are not left to sequences.
+    /// Requests those of `messages` that tell their device something by themselves.
     pub(super) fn resend(&mut self, plan: &Plan, now: Time, messages: &[TxId]) {
-        for &message in messages.iter().filter(|message| plan.sent(**message).schedule != Schedule::BySequence) {
+        let tells = |message: &&TxId| !matches!(plan.sent(**message).schedule, Schedule::BySequence | Schedule::Poll(_));
+        for &message in messages.iter().filter(tells) {
             self.outbox.request(plan, message, now);
         }
     }

@@ -193,9 +193,11 @@ impl Inbox {
         if !layout.matches(payload) {
             return Receipt::Foreign;
         }
-        let Some(body) = payload.get(..layout.length()).filter(|_| layout.is_intact(payload)) else {
+        if !layout.is_intact(payload) {
             return Receipt::Damaged;
-        };
+        }
+        // A payload that may be shorter has the fields past its end on pages that it does not hold.
+        let body = payload.get(..layout.length()).unwrap_or(payload);
         if let Some(count) = layout.counter(payload)
             && self.counts[id.index()].replace(count) == Some(count)
         {

@@ -37,7 +37,7 @@ pub use presence::{DeviceState, DeviceStatus};
 use reader::Reader;
 pub use reload::Carry;
 use sequences::Sequences;
-use spec::Traffic;
+use spec::{Schedule, Traffic};
 pub use stored::Stored;
 use turn::Turn;
 
@@ -320,8 +320,12 @@ impl Core {
             }
             if before.is_missed && !after.is_missed {
                 self.start_afresh(plan, now, &device.sent);
-            } else if after.status != before.status && after.status.state != DeviceState::Offline {
+            } else if before.status.muted && !after.status.muted {
                 self.resend(plan, now, &device.sent);
+            } else if before.status.state != DeviceState::Online && after.status.state == DeviceState::Online {
+                // It may have been off when they were sent. Where writes are answered, none is lost unnoticed.
+                let is_lost = |id: &&TxId| after.has_answered.is_none() && plan.sent(**id).schedule == Schedule::OnChange;
+                device.sent.iter().filter(is_lost).for_each(|id| self.outbox.request(plan, *id, now));
             }
             if (after.is_missed, after.status.muted) != (before.is_missed, before.status.muted) {
                 self.weigh_outages(plan);

@@ -44,8 +44,8 @@ pub struct Presence {
     pub status: DeviceStatus,
     /// Whether its outputs have a fault for its absence.
     pub is_missed: bool,
-    /// Whether its last request went unanswered.
-    pub is_unanswering: bool,
+    /// Whether it answered its last request, if it is one that answers.
+    pub has_answered: Option<bool>,
     /// When the last of its messages goes stale, once it has been heard.
     fresh_until: Option<Time>,
     /// Silence before then does not count: it was muted, and may speak only when spoken to.

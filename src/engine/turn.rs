@@ -36,7 +36,7 @@ impl Exchange for Turn<'_> {
             Some(_) => {}
         }
         // It may have lost its registers while it was away, however briefly.
-        if std::mem::replace(&mut presence.is_unanswering, !answered) && answered {
+        if presence.has_answered.replace(answered) == Some(false) && answered {
             self.core.resend(self.plan, self.now, &plan.sent);
         }
     }

@@ -23,9 +23,7 @@ enum Fault {
 /// An output that must not be running.
 #[derive(Clone, Copy, Debug)]
 struct Stop {
-    /// Since when it has had to go safe. Until then it may hold.
-    leaving: Option<u64>,
-    /// From when it must be there.
+    /// From when it must be safe. Until then it may hold, or ease.
     safe_by: u64,
     /// The last value that it has sent since.
     sent: Option<i16>,
@@ -75,7 +73,7 @@ pub struct Model {
 
 impl Model {
     pub fn new(design: Design) -> Self {
-        let stop = Some(Stop { leaving: Some(0), safe_by: 0, sent: None });
+        let stop = Some(Stop { safe_by: 0, sent: None });
         Self {
             sensors: vec![Sensor { is_stale: true, ..Sensor::default() }; design.devices.len()],
             is_open: vec![false; design.buses.len()],
@@ -268,13 +266,13 @@ impl Model {
                 watch.stop.take_if(|_| !lacks);
                 continue;
             };
-            let stop = watch.stop.get_or_insert(Stop { leaving: None, safe_by: u64::MAX, sent: None });
+            let stop = watch.stop.get_or_insert(Stop { safe_by: u64::MAX, sent: None });
             if fault != Fault::Loss || output.on_loss != OnLoss::Hold {
                 let way = output
                     .safe_rate
                     .filter(|_| fault != Fault::Hard)
                     .map_or(0, |rate| 1_000_000_000 / rate + 2 * STALL);
-                stop.safe_by = stop.safe_by.min(*stop.leaving.get_or_insert(now) + way).min(now + way);
+                stop.safe_by = stop.safe_by.min(now + way);
             }
         }
     }
