@@ -68,6 +68,13 @@ pub struct Sample {
     pub cause: Option<String>,
 }
 
+impl Sample {
+    /// The value, unless it is stale or invalid.
+    pub fn usable(&self) -> Option<Number> {
+        self.value.filter(|_| matches!(self.state.as_str(), "good" | "safe"))
+    }
+}
+
 /// The result of `list`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 pub struct Listing {

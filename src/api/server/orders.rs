@@ -156,10 +156,10 @@ impl Server {
         let (id, progress) = match reply {
             Reply::Order { order, verdict, cycle } => {
                 let id = order.caller.client;
-                match (order.action, self.connections.get(id).map(|connection| &connection.progress)) {
+                match (&order.action, self.connections.get(id).map(|connection| &connection.progress)) {
                     (Action::Estop, _) => return self.urgent.estops_applied += 1,
                     (Action::Disconnect(_), _) => return,
-                    (_, Some(&Progress::Ordered(then))) => (id, self.after_order(verdict, then, cycle)),
+                    (action, Some(&Progress::Ordered(then))) => (id, self.after_order(action, verdict, then, cycle)),
                     _ => return,
                 }
             }
@@ -177,11 +177,11 @@ impl Server {
         self.schedule(id);
     }
 
-    fn after_order(&mut self, verdict: Verdict, then: Then, cycle: u64) -> Progress {
+    fn after_order(&mut self, action: &Action, verdict: Verdict, then: Then, cycle: u64) -> Progress {
         match (verdict, then) {
             (Verdict::Outdated, _) => Progress::Fresh,
-            (_, Then::Overtaken) => Progress::Ended(Err(overtaken())),
-            (Verdict::Refused(refusal), _) => Progress::Ended(Err(self.explain(&refusal))),
+            (_, Then::Overtaken) => self.refuse(action, overtaken()),
+            (Verdict::Refused(refusal), _) => self.refuse(action, self.explain(&refusal)),
             (Verdict::Applied, Then::Answer) => Progress::Ended(Ok(cycle)),
             (Verdict::Applied, Then::Cycle) => Progress::Cycle(cycle),
             (Verdict::Applied, Then::Sequence) => Progress::Sequence,
@@ -190,6 +190,18 @@ impl Server {
                 Progress::Store { changes: self.jobs.changes(), strict: false }
             }
         }
+    }
+
+    /// The refusal of a whole `set` names the signal in it that matters most.
+    fn refuse(&self, action: &Action, mut error: Box<RpcError>) -> Progress {
+        let plan = self.commander.image().plan();
+        if let (Action::Set(values), None) = (action, &error.data.signal)
+            && let Some(signal) = values.iter().map(|(id, _)| plan.signal(*id)).min_by_key(|it| !it.is_command())
+        {
+            error.message = format!("cannot set {}: {}", signal.name, error.message);
+            error.data.signal = Some(signal.name.clone());
+        }
+        Progress::Ended(Err(error))
     }
 
     fn explain(&self, refusal: &Refusal) -> Box<RpcError> {

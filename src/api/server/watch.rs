@@ -139,6 +139,9 @@ impl Watches {
             self.on_change.remove(&id);
             self.groups.remove(&id);
         }
+        if self.is_empty() {
+            (self.due, self.delivery) = Default::default();
+        }
     }
 
     /// A connection has taken all its output. If it is new or has lost updates, it gets one soon.
@@ -199,7 +202,7 @@ impl Watches {
     }
 
     pub fn has_work(&self) -> bool {
-        !self.is_empty() && (!self.due.is_empty() || !self.delivery.members.is_empty())
+        !self.due.is_empty() || !self.delivery.members.is_empty()
     }
 
     /// How long until the cycles must be followed. Zero if they must be now.

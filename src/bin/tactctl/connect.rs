@@ -37,7 +37,15 @@ impl Daemon {
 
 impl From<ClientError> for Failure {
     fn from(error: ClientError) -> Self {
-        let ClientError::Connect(path, cause) = &error else { return Self::new(error) };
+        let (path, cause) = match &error {
+            ClientError::Connect(path, cause) => (path, cause),
+            ClientError::Refused(refusal) if refusal.message.contains("`release`") => {
+                return Self::new(format_args!(
+                    "{error}\nhelp: tactctl needs no `release`; just run the command again"
+                ));
+            }
+            _ => return Self::new(error),
+        };
         let (shown, start) = (path.display(), "start tactd, or name its socket with --socket or TACTD_SOCKET");
         Self::new(match cause.kind() {
             ErrorKind::NotFound => format!("no daemon answers at {shown}: there is no such socket\nhelp: {start}"),

@@ -89,7 +89,7 @@ impl<'a> Columns<'a> {
         }
         for (name, sample) in &update.signals {
             if let Some(cell) = self.0.get_mut(name.as_str()) {
-                *cell = or_blank(sample.value.filter(|_| matches!(sample.state.as_str(), "good" | "safe")));
+                *cell = or_blank(sample.usable());
             }
         }
         write!(out, "{:.6}", update.time)?;

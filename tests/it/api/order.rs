@@ -139,7 +139,8 @@ fn requests_that_waited_anywhere_through_a_stall_are_refused_even_after_a_releas
     write(&torn, back);
 
     for client in [&mut in_daemon, &mut torn, &mut in_kernel, &mut in_backlog] {
-        assert!(client.reply(2).unwrap_err().contains("stall"));
+        let message = client.reply(2).unwrap_err();
+        assert!(message.contains("stall") && message.contains(SPEED), "{message}");
     }
     rig.assert_stays_safe();
     in_backlog.ask("release").unwrap();
