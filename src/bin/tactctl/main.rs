@@ -13,10 +13,12 @@ mod get;
 mod init;
 mod list;
 mod output;
+mod progress;
 mod set;
 mod show;
 mod status;
 mod table;
+mod top;
 mod wait;
 mod watch;
 
@@ -56,6 +58,8 @@ enum Command {
     Set(set::Args),
     /// Print signals as they change, or at a period
     Watch(watch::Args),
+    /// Show the whole machine, live, on one screen
+    Top(top::Args),
     /// Make every output safe, until a reset
     Estop,
     /// Reset tripped interlocks. That starts no output that needs a command
@@ -80,6 +84,7 @@ fn main() -> ExitCode {
         Command::Get(args) => get::run(&cli.daemon, args),
         Command::Set(args) => set::run(&cli.daemon, args),
         Command::Watch(args) => watch::run(&cli.daemon, args),
+        Command::Top(args) => top::run(&cli.daemon, args),
         Command::Estop => control::estop(&cli.daemon),
         Command::Reset(args) => control::reset(&cli.daemon, args),
         Command::Run(args) => control::run(&cli.daemon, args),

@@ -68,7 +68,7 @@ pub fn print_json(value: &impl Serialize) -> Outcome {
 /// Prints a message for the person on standard error.
 pub fn tell(message: impl Display) {
     // There is nowhere left to report that standard error is closed.
-    let _ = writeln!(io::stderr(), "{}", printable_lines(message.to_string().trim_end()));
+    let _ = crate::progress::hide_for(|| writeln!(io::stderr(), "{}", printable_lines(message.to_string().trim_end())));
 }
 
 /// Reports a failure, and gives the exit status.

@@ -15,10 +15,24 @@ pub fn value(sample: &Sample) -> String {
     }
 }
 
+/// The label, else a value that is short enough to follow by eye as it changes. A cut number would mislead.
+pub fn brief_value(sample: &Sample) -> String {
+    match (sample.value, &sample.label) {
+        (None, _) => "-".into(),
+        (_, Some(label)) => label.clone(),
+        (Some(value), None) if value.as_f64().abs() >= 1e12 => format!("{:.6e}", value.as_f64()),
+        (Some(value), None) => rounded(value, 7),
+    }
+}
+
 /// A float to twelve digits, which hides the error of scaling and keeps a precise latitude.
 pub fn number(value: Number) -> String {
+    rounded(value, 12)
+}
+
+fn rounded(value: Number, digits: usize) -> String {
     match value {
-        Number::Float(value) => Number::Float(format!("{value:.11e}").parse().unwrap_or(value)),
+        Number::Float(value) => Number::Float(format!("{value:.*e}", digits - 1).parse().unwrap_or(value)),
         exact => exact,
     }
     .to_string()

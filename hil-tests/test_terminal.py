@@ -1,0 +1,172 @@
+"""`tactctl top`, and the progress bar, in a real terminal."""
+
+import os
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import program, wait_for
+
+CONFIG = """
+[cycle]
+stall = "15s"
+
+[bus.a]
+slcan = "/nonexistent/tty"
+
+[signal.gain]
+initial = 0.5
+unit = "\\u001b[2J"
+
+[signal.level]
+initial = 12.5
+unit = "m"
+
+[signal.target]
+
+[interlock.overflow]
+when = "level > 90"
+"""
+
+
+class Terminal:
+    """A command in a tmux server of its own, 80 by 24 and without colour. Its exit status is printed after it."""
+
+    def __init__(self, folder, command):
+        self.server = folder / "tmux.sock"
+        script = f"NO_COLOR=1 {command}; echo exit $?; read x"
+        self.tmux("new-session", "-d", "-x80", "-y24", "sh", "-c", script)
+
+    def tmux(self, *words, check=True):
+        command = ["tmux", "-u", "-f/dev/null", "-S", self.server, *words]
+        return subprocess.run(command, check=check, capture_output=True, encoding="utf-8").stdout
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def text(self):
+        return self.tmux("capture-pane", "-p")
+
+    def wait_for_line(self, *words):
+        """Waits for a line with all these words, and returns the whole screen."""
+
+        def look():
+            text = self.text()
+            return text if any(all(word in line for word in words) for line in text.splitlines()) else None
+
+        return wait_for(look, f"{words} on the screen")
+
+    def child(self):
+        shell = self.tmux("display", "-p", "#{pane_pid}").strip()
+        return int(Path(f"/proc/{shell}/task/{shell}/children").read_text())
+
+    def close(self):
+        print(self.tmux("capture-pane", "-p", check=False))
+        self.tmux("kill-server", check=False)
+
+
+@pytest.fixture
+def terminal(folder, cleanup):
+    def start(*arguments, redirect=""):
+        terminal = Terminal(folder, shlex.join(map(str, [program("tactctl"), *arguments])) + redirect)
+        cleanup.callback(terminal.close)
+        return terminal
+
+    return start
+
+
+@pytest.fixture
+def top(tactd, terminal):
+    def start(config=CONFIG):
+        daemon = tactd(config)
+        client = daemon.client()
+        screen = terminal("top", "--socket", daemon.socket)
+        screen.wait_for_line("Signals")
+        return daemon, client, screen
+
+    return start
+
+
+def test_top_shows_the_whole_machine_and_follows_it(top):
+    _, client, screen = top()
+    text = screen.wait_for_line("level", "12.5", " m ", "good")
+    assert "\\u{1b}" in text and "<10µs" in text and "e  ESTOP" in text
+    screen.wait_for_line("target", "STALE")
+    screen.wait_for_line("bus", "DOWN", "/nonexistent")
+    client.call("set", values={"level": 95})
+    screen.wait_for_line("level", "95")
+    screen.wait_for_line("overflow", "TRIPPED", "level > 90")
+
+
+def test_one_key_is_estop_and_with_control_it_works_in_the_filter_too(top):
+    _, client, screen = top()
+
+    def estop():
+        return client.call("status")["interlocks"]["estop"]["state"]
+
+    screen.press("/", "l", "e", "v", "e")
+    assert "gain" not in screen.wait_for_line("1 of 1", "/leve")
+    assert estop() == "clear"
+    for keys in (["C-e"], ["Enter", "e"]):
+        screen.press(*keys)
+        wait_for(lambda: estop() == "tripped", "the estop")
+        screen.wait_for_line("ESTOP", "cycles")
+        client.call("reset")
+
+
+def test_chosen_signals_are_plotted_and_one_that_a_reload_removes_goes(top):
+    daemon, client, screen = top()
+    screen.press("Enter", "End", "Up", "Enter")
+    screen.wait_for_line("⠶ gain", "- level (m")
+    screen.wait_for_line("│", "--")
+    daemon.config.write_text(CONFIG.replace("signal.gain", "signal.other"))
+    client.call("reload")
+    assert "gain" not in screen.wait_for_line("other", "0.5")
+
+
+def test_top_reaches_the_last_of_20000_signals_and_survives_a_tiny_window(top):
+    _, _, screen = top(CONFIG + "".join(f"[signal.z{n:05}]\ninitial = {n}\n" for n in range(20_000)))
+    screen.press("End")
+    screen.wait_for_line(">", "z19999", "19999 ")
+    for width, height in ((1, 1), (20, 5), (45, 12), (200, 60)):
+        screen.tmux("resize-window", f"-x{width}", f"-y{height}")
+        screen.press("Tab", "End", "Tab")
+    screen.wait_for_line("z19980")
+    screen.press("q")
+    screen.wait_for_line("exit 0")
+
+
+@pytest.mark.parametrize("how", ["q", "C-c", "SIGTERM", "the daemon"])
+def test_however_top_ends_it_gives_the_terminal_back(top, how):
+    daemon, _, screen = top()
+    if how == "the daemon":
+        daemon.stop()
+        screen.wait_for_line("error: the daemon")
+    elif how == "SIGTERM":
+        os.kill(screen.child(), signal.SIGTERM)
+    else:
+        screen.press(how)
+    screen.wait_for_line(f"exit {int(how == 'the daemon')}")
+    assert screen.tmux("display", "-p", "#{alternate_on} #{cursor_flag}").strip() == "0 1"
+    screen.press("typed")
+    screen.wait_for_line("typed")
+
+
+def test_top_without_a_terminal_says_what_to_use(tactd, tactctl):
+    tactd(CONFIG).client()
+    result = tactctl("top")
+    assert result.returncode == 1 and "tactctl watch" in result.stderr
+
+
+def test_decode_shows_progress_on_a_long_file_and_clears_it(folder, terminal):
+    (folder / "a.dbc").write_text('BU_: A\nBO_ 256 M: 1 A\n SG_ S : 0|8@1+ (1,0) [0|0] "" A\n')
+    (folder / "a.log").write_text("(1.000000) can0 100#01\n" * 400_000)
+    os.mkfifo(folder / "out")
+    screen = terminal("decode", "--dbc", folder / "a.dbc", folder / "a.log", redirect=f" > {folder}/out")
+    with (folder / "out").open() as output:
+        screen.wait_for_line("of 8.77 MiB")
+        assert sum(1 for _ in output) == 400_000
+    assert "MiB" not in screen.wait_for_line("exit 0")
