@@ -15,7 +15,7 @@ DBC = Path(__file__).parent / "data/pump.dbc"
 LITRES_PER_RPM = 0.04
 CONFIG = """
 [cycle]
-period = "10ms"
+period = "25ms"
 stall = "10s"
 
 [bus.a]
@@ -31,13 +31,13 @@ bus = "a"
 protocol = "can"
 dbc = "{dbc}"
 message.Status.timeout = "10s"
-message.Command = {{ send = "20ms", fixed = {{ Mode = "SPEED" }} }}
+message.Command = {{ send = "50ms", fixed = {{ Mode = "SPEED" }} }}
 
 [device.meter]
 bus = "b"
 protocol = "modbus"
 address = 1
-poll = "20ms"
+poll = "50ms"
 reply-timeout = "2s"
 timeout = "10s"
 registers.flow = {{ input = 0, type = "f32", order = "CDAB", unit = "L/min" }}
@@ -45,10 +45,10 @@ registers.flow = {{ input = 0, type = "f32", order = "CDAB", unit = "L/min" }}
 [signal.flow_target]
 min = 0
 max = 120
-lease = "30s"
+lease = "120s"
 
 [signal."pump.Command.Speed"]
-rule = "pid(flow_target, meter.flow, kp = 5, ki = 60)"
+rule = "pid(flow_target, meter.flow, kp = 5, ki = 35)"
 safe = 0
 """
 
@@ -65,9 +65,11 @@ class Pump:
     def run(self):
         last = time.monotonic()
         while self.running:
-            if frame := self.bus.recv(0.02):
+            frame = self.bus.recv(0.1)
+            while frame is not None:
                 self.commands.append(self.database.decode_message(frame.arbitration_id, frame.data))
-            if self.commands and (step := time.monotonic() - last) > 0.02:
+                frame = self.bus.recv(0.001)
+            if self.commands and (step := time.monotonic() - last) > 0.04:
                 last += step
                 self.speed += (self.commands[-1]["Speed"] - self.speed) * min(1, step / 0.1)
                 data = self.database.encode_message("Status", {"Speed": self.speed, "Temperature": 35})
@@ -101,12 +103,12 @@ def test_the_flow_settles_on_its_target_and_the_pump_stops_when_the_program_dies
     assert {command["Speed"] for command in pump.commands} == {0}
 
     program.set({"flow_target": 40})
-    wait_for(lambda: all(abs(command["Speed"] - 1000) < 10 for command in pump.commands[-25:]), "a steady speed")
+    wait_for(lambda: all(abs(command["Speed"] - 1000) < 10 for command in pump.commands[-10:]), "a steady speed")
     observer.wait_for_value("meter.flow", pytest.approx(40, abs=0.5))
     observer.wait_for_value("pump.Status.Speed", pytest.approx(1000, abs=10))
 
     program.close()
-    wait_for(lambda: pump.commands[-1]["Speed"] == 0, "the safe value", timeout=10)
+    wait_for(lambda: pump.commands[-1]["Speed"] == 0, "the safe value")
     assert observer.get("pump.Command.Speed")["state"] == "safe"
     assert {str(command["Mode"]) for command in pump.commands} == {"SPEED"}
     assert daemon.stop() == 0

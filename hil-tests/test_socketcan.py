@@ -20,7 +20,7 @@ EXTENDED, REMOTE, BUS_OFF, RESTARTED = 0x8000_0000, 0x4000_0000, 0x2000_0040, 0x
 SPEED = "drive.Command.Speed"
 BUS = """
 [cycle]
-period = "10ms"
+period = "20ms"
 stall = "10s"
 
 [bus.a]
@@ -35,7 +35,7 @@ message.Status = { id = 0x100, length = 1, fields.Level = { byte = 0, type = "u8
 DRIVE = (
     BUS
     + """
-message.Command = { id = 0x201, length = 1, send = "10ms", fields.Speed = { byte = 0, type = "u8" } }
+message.Command = { id = 0x201, length = 1, send = "20ms", fields.Speed = { byte = 0, type = "u8" } }
 
 [signal."drive.Command.Speed"]
 safe = 0
@@ -131,16 +131,17 @@ def test_a_bus_that_held_frames_back_replays_at_most_one_old_command(tactd, queu
     node = join()
     assert_works(client, node, 50)
 
+    began = time.monotonic()
     queued.queue("tbf rate 8bit burst 16 limit 100000")
     client.wait_for_bus("a", "down")
     daemon.assert_idle(1.5)
     node.skip_waiting()
     held = queued.statistics()["qlen"]
+    assert 1 <= held <= 4 + 2 * (time.monotonic() - began)
     queued.queue("tbf rate 10mbit burst 10000 limit 100000")
     node.send(0x7FF)
 
-    speeds = node.speeds(30)
-    assert 1 <= held <= 12 and set(speeds[1:]) == {0}, (held, speeds)
+    assert set(node.speeds(held + 10)[1:]) == {0}
     client.wait_for_bus("a")
     assert_needs_a_release(client)
     assert_works(client, node, 60)
@@ -227,6 +228,7 @@ def test_an_interface_that_is_missing_at_start_is_reported_once_and_taken_up(tac
     vcan.delete()
     daemon = tactd(DRIVE)
     client = daemon.client()
+    wait_for(lambda: "ip link" in daemon.log(), "the cause in the log")
     daemon.assert_idle()
     assert client.bus("a")["state"] == "down"
     assert daemon.log().count("ip link") == 1

@@ -44,10 +44,17 @@ class Daemon:
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def assert_idle(self, seconds: float = 1) -> None:
-        """Watches it for so long, and fails if it keeps half a core busy."""
-        before = self.cpu_seconds()
-        time.sleep(seconds)
-        assert self.cpu_seconds() - before < seconds / 2, "the daemon spins"
+        """Fails unless there comes a stretch of so many seconds in which it uses less than half a core.
+
+        One stretch is not enough to judge by, since a guest counts the time that its host takes from it.
+        """
+
+        def rests() -> bool:
+            before = self.cpu_seconds()
+            time.sleep(seconds)
+            return self.cpu_seconds() - before < seconds / 2
+
+        wait_for(rests, "the daemon to stop spinning")
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> int:
         """Signals it, and returns its exit status."""

@@ -28,6 +28,8 @@ use crate::time::Time;
 
 /// So many batches empty the receive buffer, unless it is filled as fast.
 const DISCARD_BATCHES: usize = 512;
+/// A socket that has gone unread for so long after a write is read without waiting for its event.
+const OVERDUE: Duration = Duration::from_millis(50);
 /// How often the carrier is looked at while the controller is bus-off, in case its restart goes unannounced.
 const CARRIER_POLL: Duration = Duration::from_millis(250);
 /// A controller that has kept its carrier for so long after a bus-off has recovered by itself.
@@ -46,6 +48,8 @@ pub(super) struct SocketCan {
     backoff: Backoff,
     /// When a frame that was refused in this turn should be offered again.
     retry: Time,
+    /// When the first write since the last read becomes overdue.
+    read_by: Time,
     /// The kernel's count, as last seen.
     kernel_drops: u32,
 }
@@ -67,12 +71,14 @@ impl SocketCan {
             bus_off: None,
             backoff: Backoff::default(),
             retry: Time::NEVER,
+            read_by: Time::NEVER,
             kernel_drops: 0,
         })
     }
 
     /// Reads one batch. True if it was full.
     fn read(&mut self, now: Time, deliver: Deliver<'_>) -> Result<bool, Reason> {
+        self.read_by = Time::NEVER;
         let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let datagrams = self.batch.read(self.source.as_fd())?;
         let full = datagrams.len() == batch::SIZE;
@@ -168,6 +174,7 @@ impl Driver for SocketCan {
         match nix::unistd::write(&*self.source, &raw::encode(frame)) {
             Ok(_) => {
                 self.backoff.clear();
+                self.read_by = self.read_by.min(now + OVERDUE);
                 Ok(true)
             }
             Err(Errno::EAGAIN | Errno::ENOBUFS | Errno::ENOMEM | Errno::EINTR) => {
@@ -180,6 +187,12 @@ impl Driver for SocketCan {
     }
 
     fn flush(&mut self, now: Time, deliver: Deliver<'_>) -> Result<Time, Reason> {
+        // Ticks come before sockets, so after a pause the bus would be blamed for confirmations that wait unread.
+        // Whatever this read leaves has an event on its way.
+        if now >= self.read_by {
+            self.read(now, deliver)?;
+            self.retry = now;
+        }
         Ok(self.watch_carrier(now, deliver)?.min(std::mem::replace(&mut self.retry, Time::NEVER)))
     }
 

@@ -82,6 +82,17 @@ fn a_full_queue_is_tried_again_on_a_timer() {
 }
 
 #[test]
+fn after_a_pause_the_answer_to_a_write_is_read_without_waiting_for_its_event() {
+    let (mut rig, far) = rig();
+    assert!(rig.send(Packet::Frame(frame(1, &[]))));
+    far.send(&raw::encode(frame(1, &[]))).unwrap();
+    assert_eq!((rig.flush(), rig.take()), (Time::NEVER, vec![]));
+    rig.now += OVERDUE;
+    assert_eq!((rig.flush(), rig.take()), (rig.now, vec![frame(1, &[]).into()]));
+    assert_eq!(rig.flush(), Time::NEVER);
+}
+
+#[test]
 fn a_flood_is_read_a_batch_at_a_time_and_none_is_lost() {
     let (mut rig, far) = rig();
     (0..100).for_each(|count| drop(far.send(&raw::encode(frame(1, &[count])))));
