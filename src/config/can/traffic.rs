@@ -178,12 +178,11 @@ impl CanBus {
 
     /// One problem for each pair of devices whose ids collide.
     fn collisions(&self, b: &Builder) -> Vec<Problem> {
-        let mut groups: HashMap<Result<Pgn, CanId>, Vec<&Regular>> = HashMap::new();
+        let mut seen = Seen::default();
         let mut pairs: BTreeMap<(DeviceId, DeviceId), Collision<'_>> = BTreeMap::new();
         for later in &self.regulars {
-            let group = groups.entry(Pgn::of(later.route.id).ok_or(later.route.id)).or_default();
-            let clashes = group
-                .iter()
+            let clashes = seen
+                .near(later)
                 .filter(|earlier| can_clash(earlier, later) && !earlier.layout(b).excludes(later.layout(b)));
             if let Some(earlier) = clashes.min_by_key(|earlier| !is_certain(earlier, later)) {
                 let pair =
@@ -193,9 +192,39 @@ impl CanBus {
                     (pair.earlier, pair.later) = (earlier, later);
                 }
             }
-            group.push(later);
+            seen.add(later);
         }
         pairs.into_values().map(Collision::problem).collect()
+    }
+}
+
+/// Messages, filed so that those whose frames may be one's own are found without looking at the rest.
+#[derive(Default)]
+struct Seen<'a> {
+    by_id: HashMap<CanId, Vec<&'a Regular>>,
+    /// By group, and by whether they are selected by it and not by an id.
+    by_pgn: HashMap<(Pgn, bool), Vec<&'a Regular>>,
+}
+
+impl<'a> Seen<'a> {
+    fn add(&mut self, message: &'a Regular) {
+        let Route { id, selector, .. } = message.route;
+        let is_group = matches!(selector, Selector::Pgn { .. });
+        if !is_group {
+            self.by_id.entry(id).or_default().push(message);
+        }
+        if let Some(pgn) = Pgn::of(id) {
+            self.by_pgn.entry((pgn, is_group)).or_default().push(message);
+        }
+    }
+
+    fn near(&self, message: &Regular) -> impl Iterator<Item = &'a Regular> {
+        let exact = match message.route.selector {
+            Selector::Exact(id) => self.by_id.get(&id),
+            Selector::Pgn { pgn, .. } => self.by_pgn.get(&(pgn, false)),
+        };
+        let groups = Pgn::of(message.route.id).and_then(|pgn| self.by_pgn.get(&(pgn, true)));
+        exact.into_iter().chain(groups).flatten().copied()
     }
 }
 

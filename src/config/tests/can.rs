@@ -189,6 +189,16 @@ fn two_devices_that_are_given_the_same_id_collide() {
     load(&message_with(&format!("{second}message.N.extended = true")));
 }
 
+#[test]
+fn a_group_from_any_address_collides_with_each_of_its_ids() {
+    let pair = |first: &str, second: &str| {
+        message_with(&format!("{first}\n[device.y]\nbus = 'a'\nprotocol = 'can'\n[device.y.message.N]\n{second}"))
+    };
+    assert_error(&pair("pgn = 0xFF00", "id = 0x18FF0003"), "N", "collide");
+    assert_error(&pair("id = 0x18FF0003", "pgn = 0xFF00"), "N", "collide");
+    load(&pair("pgn = 0xFF00\nsource = 4", "pgn = 0xFF00\nsource = 3"));
+}
+
 const ENGINE: &str = "BU_: A\nBO_ 2364539904 EEC1: 8 A\n SG_ Rpm : 24|16@1+ (0.125,0) [0|8031.875] \"rpm\" A\n\
                       BO_ 2348810243 TSC1: 8 A\n SG_ Mode : 0|2@1+ (1,0) [0|3] \"\" A\n";
 
