@@ -3,8 +3,10 @@
 //! Nothing here is fatal. Each refusal becomes a [`Missing`], which says how to grant it.
 
 use std::fs::File;
+use std::hint::black_box;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 use std::thread::{Builder, JoinHandle};
 use std::{fmt, mem};
@@ -12,7 +14,7 @@ use std::{fmt, mem};
 use nix::errno::Errno;
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap_anonymous, munmap};
-use nix::sys::prctl::set_timerslack;
+use nix::sys::prctl::{set_thp_disable, set_timerslack};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, rlim_t, setrlimit};
 use nix::unistd::Pid;
 
@@ -138,15 +140,41 @@ fn lock_all(flags: libc::c_int) -> nix::Result<()> {
     Errno::result(unsafe { libc::mlockall(flags) }).map(drop)
 }
 
-/// Faults in and locks all that the process has mapped or will map.
+/// The addresses of a line of `/proc/self/maps`, unless it is a shared library's code or constants.
+fn own_mapping(line: &str) -> Option<Range<usize>> {
+    let (range, rest) = line.split_once(' ')?;
+    let (start, end) = range.split_once('-')?;
+    let is_library = rest.starts_with("r-") && rest.rsplit_once('/').is_some_and(|(_, file)| file.contains(".so"));
+    (!is_library).then_some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
+}
+
+/// Faults in the program's own code and all data. Of shared libraries, most of which it never runs, it takes only
+/// what the first cycles would not: the mathematics that a rule may come to need.
+fn touch_memory() -> nix::Result<()> {
+    let maps = std::fs::read("/proc/self/maps").map_err(|_| Errno::last())?;
+    for range in String::from_utf8_lossy(&maps).lines().filter_map(own_mapping) {
+        // SAFETY: `mlock` changes no memory's contents. It refuses the kernel's own pages, which are always there.
+        unsafe { libc::mlock(range.start as *const libc::c_void, range.len()) };
+    }
+    for x in [1e-9, 0.3, 2.0, 50.0, 1e12_f64].map(black_box) {
+        black_box([x.sin(), x.cos(), x.atan2(black_box(1.0)), x.round(), x % black_box(7.0)]);
+    }
+    Ok(())
+}
+
+/// Locks all that the process has mapped or will map, and faults it in.
 ///
 /// Under a finite limit it locks nothing, because every mapping past the limit would then fail.
 fn lock_memory() -> Result<(), Missing> {
     keep_one_heap();
+    // Before Linux 6.7, the first touch of a thread's stack could otherwise take a page of 2 MB.
+    let _unsupported = set_thp_disable(true);
     let mut locks_future = LOCKS_FUTURE.lock().unwrap_or_else(PoisonError::into_inner);
     if !*locks_future {
         check_unlimited_locking()
-            .and_then(|()| lock_all(libc::MCL_CURRENT | libc::MCL_FUTURE))
+            .and_then(|()| lock_all(libc::MCL_CURRENT | libc::MCL_ONFAULT))
+            .and_then(|()| touch_memory())
+            .and_then(|()| lock_all(libc::MCL_FUTURE))
             .map_err(Missing::Memory)?;
         *locks_future = true;
     }
@@ -181,7 +209,7 @@ fn request_low_latency() -> Result<File, Missing> {
 pub(super) fn prepare_thread() {
     // SCHED_FIFO has no slack anyway. Without it, the default slack only costs 50 µs.
     let _ = set_timerslack(1);
-    std::hint::black_box(&mut [0u8; CYCLE_STACK]);
+    black_box(&mut [0u8; CYCLE_STACK]);
 }
 
 /// Puts a thread under SCHED_FIFO.
@@ -207,4 +235,18 @@ fn set_cpu(thread: Pid, cpu: Option<usize>) -> Result<(), Missing> {
     };
     let mut only = CpuSet::new();
     only.set(cpu).and_then(|()| sched_setaffinity(thread, &only)).map_err(|_| Missing::Cpu(cpu))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_is_faulted_in_but_the_read_only_parts_of_shared_libraries() {
+        let is_own = |rest: &str| own_mapping(&format!("1000-a000 {rest}")) == Some(0x1000..0xA000);
+        assert!(is_own("r-xp 00000000 fe:00 12 /opt/my.software/tactd"));
+        assert!(is_own("rw-p 00000000 00:00 0 [heap]"));
+        assert!(is_own("rw-p 001d3000 fe:00 34 /usr/lib/libc.so.6"));
+        assert!(!is_own("r-xp 00026000 fe:00 34 /usr/lib/libc.so.6"));
+    }
 }

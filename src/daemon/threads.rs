@@ -18,13 +18,15 @@ use crate::event_loop::Doorbell;
 /// How long an exit waits for the log.
 const LOG_PATIENCE: Duration = Duration::from_millis(200);
 
+/// It gives back its state, and whether the buses took the safe values.
+type CycleThread = JoinHandle<Option<(Box<Cycle>, bool)>>;
+
 /// The threads that are waited for. The others end when nothing can reach them any more.
 ///
 /// Dropping it makes the daemon leave safely.
 pub(super) struct Threads {
     context: Arc<Context>,
-    /// It gives back its state, and whether the buses took the safe values.
-    cycle: Option<JoinHandle<Option<(Box<Cycle>, bool)>>>,
+    cycle: Option<CycleThread>,
     loops: Vec<(Doorbell, JoinHandle<Option<()>>)>,
     /// Whether the engine's last state is to be stored.
     pub stores: bool,
