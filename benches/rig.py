@@ -64,7 +64,8 @@ class Client:
 
     def call(self, method: str, **params: object) -> dict[str, Any]:
         self.connection.sendall(request(method, **params))
-        reply = json.loads(self.lines.readline())
+        while "id" not in (reply := json.loads(self.lines.readline())):
+            pass
         if "error" in reply:
             raise RefusedError(reply["error"]["message"])
         return dict(reply["result"])
