@@ -47,8 +47,8 @@ pub(super) fn serve(options: &Options, config: Config, lock: Lock) -> Result<Dae
     threads.add_loop("tactd-worker", worker.event_loop.doorbell(), move || worker.run())?;
 
     super::log_warnings(&config, context.log());
-    let writing = context.store.accept(config.files);
     context.store.write(stored);
+    let writing = context.store.accept(config.files);
     if were_buses_quick {
         context.record.wait_for_cycle(1, config.cycle.period);
     } else {
