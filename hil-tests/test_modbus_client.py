@@ -45,7 +45,7 @@ coil4 = { coil = 4 }
 OUTPUTS = {"d.one": -2, "d.many": 12.34, "d.coil": 1, "d.coils": 1}
 PATIENT = '[cycle]\nstall = "1min"\n'
 RUN, STOP = bytes.fromhex("01 06 20 00 00 01 43 CA"), bytes.fromhex("01 06 20 00 00 00 82 0A")
-READ = bytes.fromhex("01 03 00 00 00 01 84 0A")
+READ, SEVEN = bytes.fromhex("01 03 00 00 00 01 84 0A"), bytes.fromhex("01 03 02 00 07 F9 86")
 
 
 def device(bus, timing):
@@ -109,11 +109,11 @@ def test_a_drive_is_stopped_while_a_read_is_pending(ending, tactd, pty):
 
     def serve_until(wanted):
         while (request := wait_for(lambda: line.read(0.1), "a request")) != wanted:
-            line.write(bytes.fromhex("01 03 02 00 07 F9 86") if request == READ else request)
+            line.write(SEVEN if request == READ else request)
 
     serve_until(READ)
     client.set({"d.run": 1})
-    line.write(bytes.fromhex("01 03 02 00 07 F9 86"))
+    line.write(SEVEN)
     serve_until(RUN)
     line.write(RUN)
     serve_until(READ)
@@ -126,6 +126,17 @@ def test_a_drive_is_stopped_while_a_read_is_pending(ending, tactd, pty):
     line.write(STOP)
     if ending == "sigterm":
         assert daemon.process.wait(PATIENCE) == 0
+
+
+def test_no_gap_is_cut_short(tactd, pty):
+    line = pty()
+    tactd(device(uart(line.path), 'poll = "1ms"\nreply-timeout = "1min"') + "registers.speed = { holding = 0 }")
+    line.read_until(READ)
+    for _ in range(200):
+        answered = time.monotonic()
+        line.write(SEVEN)
+        line.read_until(READ)
+        assert time.monotonic() - answered >= 0.00175
 
 
 def test_a_silent_unit_and_a_subscriber_that_stops_reading_do_not_hold_up_another_bus(tactd, pty):

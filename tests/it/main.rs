@@ -5,5 +5,5 @@ mod check;
 mod daemon;
 mod demo;
 mod docs;
-pub mod support;
 mod streams;
+pub mod support;
