@@ -28,7 +28,7 @@ pub struct FrameTable {
     /// Where the messages' fields count from. Default: after `start`, `length` and `id`.
     payload: Option<u16>,
     /// The checksum, which comes just before `end`: its name, or a table.
-    checksum: Option<At<Either<At<String>, Both<ChecksumTable, Placing>>>>,
+    checksum: Option<At<CheckTable>>,
     /// The bytes that end a frame.
     #[serde(default)]
     end: Bytes,
@@ -37,6 +37,9 @@ pub struct FrameTable {
     /// The byte stuffing around all of that.
     encoding: Option<Encoding>,
 }
+
+/// A checksum's name, or a table.
+type CheckTable = Either<At<String>, Both<ChecksumTable, Placing>>;
 
 /// How a length field gives a frame's size.
 #[derive(Deserialize, JsonSchema)]
@@ -146,7 +149,7 @@ fn whole_number(b: &mut Builder, slot: &Slot, span: Span) -> Option<Field> {
     Some(field)
 }
 
-fn check(b: &mut Builder, written: &At<Either<At<String>, Both<ChecksumTable, Placing>>>) -> Option<Check> {
+fn check(b: &mut Builder, written: &At<CheckTable>) -> Option<Check> {
     let (table, placing) = match &written.value {
         Either::Plain(kind) => (&ChecksumTable { kind: Some(kind.clone()), ..Default::default() }, &Placing::default()),
         Either::Table(table) => (&table.common, &table.own),

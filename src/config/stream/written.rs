@@ -210,8 +210,8 @@ impl Word<'_> {
         let block = self.registers[0].block;
         let mut payload = vec![0; block.table.bytes(block.count)];
         let mut claimed = payload.clone();
-        let defs = self.registers.iter().map(|register| &register.def).enumerate();
-        let given: Vec<_> = defs.clone().filter(|(at, _)| values[*at].is_some() || self.is_output(*at)).collect();
+        let defs = || self.registers.iter().map(|register| &register.def);
+        let given: Vec<_> = defs().enumerate().filter(|(at, _)| values[*at].is_some() || self.is_output(*at)).collect();
         check_bits_apart(b, &given.iter().map(|(_, def)| *def).collect::<Vec<_>>())?;
         for (at, def) in given {
             def.field.set_raw(u64::MAX, &mut claimed);
@@ -220,7 +220,7 @@ impl Word<'_> {
         // A name for the whole word is a way to read it back, and gives no bit a meaning.
         let is_view = |def: &FieldDef| def.field.bits() as usize == 8 * claimed.len() && def.field.raw(&claimed) != 0;
         let is_missing = |def: &&FieldDef| def.field.raw(&claimed).count_ones() < def.field.bits() && !is_view(def);
-        let Some(missing) = defs.map(|(_, def)| def).find(is_missing) else { return Some(payload) };
+        let Some(missing) = defs().find(is_missing) else { return Some(payload) };
         let message = format!("nothing says what to write in `{}`", self.device.qualify(&missing.name));
         b.fail(match step {
             Some(span) => Problem::error(span, message).help(format!("add `values = {{ {} = VALUE }}`", missing.name)),

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tactd::engine::Command;
+
 use super::rig::{Rig, hex, ms, on_uart, rtu, sound_reply, unit, with_crc};
 
 fn meter(keys: &str, registers: &str) -> String {
@@ -22,6 +24,41 @@ fn a_late_reply_is_not_credited_to_the_next_request() {
         assert_eq!((rig.read("meter.a").0, rig.good("meter.b")), (None, Some(222.0)));
     }
     assert_eq!(rig.frames()[..2], [hex("01 03 00 00 00 01 84 0A"), hex("01 03 00 10 00 01 85 CF")]);
+}
+
+#[test]
+fn no_mix_of_late_lost_and_damaged_replies_and_reloads_puts_a_value_in_the_wrong_register() {
+    let keys = "poll = '10ms'\nreply-timeout = '150ms'\ntimeout = '5s'";
+    let registers = "r1 = { holding = 1 }\nr3 = { holding = 3 }\nout = { holding = 9, write = true }";
+    let device = |name, address| unit(name, address, keys, registers) + &format!("[signal.'{name}.out']\nsafe = 0\n");
+    let toml = on_uart(115_200, &(device("a", 1) + &device("b", 2)));
+    for seed in 0..10 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut far_rng = rng.fork();
+        let mut rig = Rig::with(&toml, move |request| {
+            let mut reply = sound_reply(request);
+            match far_rng.u8(..12) {
+                0 => reply.clear(),
+                1 => reply[4] ^= 2,
+                2 | 3 => return vec![(ms(far_rng.u64(100..300)), reply)],
+                _ => {}
+            }
+            vec![(ms(3), reply)]
+        });
+        for _ in 0..2000 {
+            rig.run(ms(5));
+            match rng.u8(..100) {
+                0 => rig.reload(&toml),
+                1 => rig.command(Command::Estop).unwrap(),
+                2..5 => _ = rig.command(Command::Reset(None)),
+                _ => {}
+            }
+            for (name, own) in [("a.r1", 1.0), ("a.r3", 3.0), ("b.r1", 1.0), ("b.r3", 3.0)] {
+                assert!(rig.read(name).0.is_none_or(|value| value == own), "seed {seed}: {name}");
+            }
+        }
+        assert!(rig.bus().rx > 50 && rig.bus().errors > 10, "seed {seed}: {:?}", rig.bus());
+    }
 }
 
 #[test]
