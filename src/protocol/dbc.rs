@@ -58,8 +58,6 @@ pub struct Message {
     pub pgn: Option<Pgn>,
     /// Whether another message's id has the same parameter group, so that only addresses tell them apart.
     pub shares_pgn: bool,
-    /// The node that sends it, or nothing.
-    pub sender: String,
     /// How often it is sent, if the file says.
     pub cycle_time: Option<Duration>,
     /// Its length and multiplexer pages.

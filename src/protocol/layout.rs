@@ -201,7 +201,7 @@ impl Layout {
     }
 
     /// Makes a payload match.
-    pub fn write_matches(&self, payload: &mut [u8]) {
+    fn write_matches(&self, payload: &mut [u8]) {
         self.matches.iter().for_each(|(field, raw)| field.set_raw(*raw, payload));
     }
 

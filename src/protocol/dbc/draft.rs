@@ -17,7 +17,6 @@ pub(super) struct MessageLine<'a> {
     /// Its id as written, if that can be read.
     pub id: Option<u32>,
     pub length: usize,
-    pub sender: &'a str,
     pub signals: Vec<SignalLine<'a>>,
     pub flaw: Option<Problem>,
 }
@@ -222,8 +221,8 @@ impl<'a> Draft<'a> {
             Problem::error(self.locate(text), "its `BO_` line cannot be read")
                 .help("write `BO_ ID NAME: LENGTH SENDER`")
         });
-        let (name, sender) = (word(1).unwrap_or(&text[..3]), word(after_name + 1).unwrap_or_default());
-        self.messages.push(MessageLine { name, id, length: length.unwrap_or(0), sender, signals: Vec::new(), flaw });
+        let name = word(1).unwrap_or(&text[..3]);
+        self.messages.push(MessageLine { name, id, length: length.unwrap_or(0), signals: Vec::new(), flaw });
         self.in_message = true;
     }
 

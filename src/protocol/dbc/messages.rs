@@ -80,7 +80,6 @@ fn message<'a>(
         kind,
         pgn,
         shares_pgn: false,
-        sender: if line.sender == "Vector__XXX" { "" } else { line.sender }.to_owned(),
         cycle_time: cycle_time.filter(|time| !time.is_zero()),
         layout,
         signals,
