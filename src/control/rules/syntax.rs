@@ -135,7 +135,8 @@ impl<'a> Parser<'a> {
             Token::End => problem.help("the expression ends too soon"),
             Token::Symbol("=") => problem.help("to compare, write `==`"),
             Token::Name("and" | "or" | "not") => problem.help("write `&&` for and, `||` for or, `!` for not"),
-            _ => problem,
+            Token::Symbol(")") if wanted == "an operator" => problem.help("this bracket was never opened"),
+            _ => problem.help("look for a missing operator, comma or bracket just before"),
         }
     }
 

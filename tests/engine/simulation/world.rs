@@ -38,6 +38,14 @@ struct Queued {
     is_safe: bool,
 }
 
+/// A Modbus reply on its way.
+struct Reply {
+    arrives: u64,
+    bytes: Vec<u8>,
+    /// The device and the reading that it holds, if it is intact.
+    reading: Option<(usize, u16)>,
+}
+
 struct Line {
     is_open: bool,
     flow: Flow,
@@ -46,8 +54,7 @@ struct Line {
     /// When it or a Modbus device on it last had a fault, or will stop having one.
     troubled: u64,
     queue: Vec<Queued>,
-    /// A Modbus reply on its way: when, the bytes, and the reading that they hold if they are intact.
-    reply: Option<(u64, Vec<u8>, Option<(usize, u16)>)>,
+    reply: Option<Reply>,
     wake: u64,
 }
 
@@ -192,7 +199,7 @@ impl World {
             let lines = self
                 .lines
                 .iter()
-                .map(|line| line.mends.min(line.wake).min(line.reply.as_ref().map_or(NEVER, |reply| reply.0)));
+                .map(|line| line.mends.min(line.wake).min(line.reply.as_ref().map_or(NEVER, |reply| reply.arrives)));
             let others =
                 self.sensors.iter().map(|sensor| sensor.next).chain(self.programs.iter().map(|program| program.next));
             let next = lines.chain(others).fold(self.next_cycle, u64::min);
@@ -387,7 +394,10 @@ impl World {
         let mut data = [low, high, count, low ^ high ^ count];
         // A bus on which nothing moves carries no readings either, most of the time.
         let line = &self.lines[bus];
-        if ailment == Some(Ailment::Silent) || !line.is_open || (line.flow != Flow::Sends && line.mends % 4 > 0) {
+        if ailment == Some(Ailment::Silent)
+            || !line.is_open
+            || (line.flow != Flow::Sends && !line.mends.is_multiple_of(4))
+        {
             return;
         }
         let mut length = data.len();
@@ -412,7 +422,7 @@ impl World {
                 self.engine.input(time, BusId::at(at), Input::Up);
             }
         }
-        if let Some((_, bytes, reading)) = line.reply.take_if(|reply| reply.0 <= self.now) {
+        if let Some(Reply { bytes, reading, .. }) = line.reply.take_if(|reply| reply.arrives <= self.now) {
             reading.into_iter().for_each(|(device, value)| self.model.hear(self.now, device, value, None));
             let (first, rest) = bytes.split_at(self.rng.usize(..=bytes.len()));
             for part in [first, rest] {
@@ -494,7 +504,7 @@ impl World {
             Some(Ailment::Short) => (bytes, reading) = (bytes[..4].to_vec(), None),
             _ => {}
         }
-        self.lines[bus].reply = Some((self.now + delay, bytes, reading));
+        self.lines[bus].reply = Some(Reply { arrives: self.now + delay, bytes, reading });
         Ok(())
     }
 }
