@@ -39,7 +39,8 @@ fn reloads_skip_no_cycle_and_no_frame() {
     for _ in 0..20 {
         other.ask("reload").unwrap();
     }
-    assert!((unsent() - before).abs() <= 1);
+    let lost = unsent() - before;
+    assert!(lost.abs() <= 1, "{lost} frames fewer than cycles: {}", other.status());
 }
 
 #[test]
