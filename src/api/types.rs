@@ -45,9 +45,6 @@ pub struct Snapshot {
     /// How many updates were merged into this one, because the client did not read them in time.
     #[serde(default)]
     pub lost: u64,
-    /// Whether it is an update that has only the signals that changed.
-    #[serde(default)]
-    pub partial: bool,
     /// By name.
     pub signals: BTreeMap<String, Sample>,
 }

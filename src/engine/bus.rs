@@ -159,7 +159,8 @@ impl Core {
 
     /// Requests those of `messages` that tell their device something by themselves.
     pub(super) fn resend(&mut self, plan: &Plan, now: Time, messages: &[TxId]) {
-        let tells = |message: &&TxId| !matches!(plan.sent(**message).schedule, Schedule::BySequence | Schedule::Poll(_));
+        let tells =
+            |message: &&TxId| !matches!(plan.sent(**message).schedule, Schedule::BySequence | Schedule::Poll(_));
         for &message in messages.iter().filter(tells) {
             self.outbox.request(plan, message, now);
         }

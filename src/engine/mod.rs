@@ -324,7 +324,8 @@ impl Core {
                 self.resend(plan, now, &device.sent);
             } else if before.status.state != DeviceState::Online && after.status.state == DeviceState::Online {
                 // It may have been off when they were sent. Where writes are answered, none is lost unnoticed.
-                let is_lost = |id: &&TxId| after.has_answered.is_none() && plan.sent(**id).schedule == Schedule::OnChange;
+                let is_lost =
+                    |id: &&TxId| after.has_answered.is_none() && plan.sent(**id).schedule == Schedule::OnChange;
                 device.sent.iter().filter(is_lost).for_each(|id| self.outbox.request(plan, *id, now));
             }
             if (after.is_missed, after.status.muted) != (before.is_missed, before.status.muted) {

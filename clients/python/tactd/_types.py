@@ -21,12 +21,11 @@ class Sample(TypedDict):
 
 
 class Snapshot(TypedDict):
-    """Signals at one instant. Only a watch's updates can be `partial`, or have `lost` some."""
+    """Signals at one instant. Only a watch's updates can have `lost` some."""
 
     cycle: int
     time: float
     signals: dict[str, Sample]
-    partial: NotRequired[bool]
     lost: NotRequired[int]
 
 

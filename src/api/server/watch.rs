@@ -1,7 +1,7 @@
 //! Watches, and the updates that they send.
 //!
 //! Connections that ask for the same thing share a group, whose update is made once. Nothing is queued for one that
-//! has not taken its last update: it is counted as having lost this one, and gets all its signals when it reads again.
+//! has not taken its last update: it is counted as having lost this one, and gets the newest when it reads again.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::mem;
@@ -29,8 +29,8 @@ pub struct Subscription {
     group: GroupId,
     /// How many updates it did not get since its last.
     lost: u64,
-    /// Whether its next update must have every signal, and need not wait for a change or the period.
-    needs_all: bool,
+    /// Whether its next update need not wait for a change or the period.
+    is_behind: bool,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -50,8 +50,8 @@ struct Group {
     /// When its next update is due, if it has a period.
     next: Time,
     has_ticked: bool,
-    /// Whether some member needs every signal.
-    owes_all: bool,
+    /// Whether some member is behind.
+    owes_update: bool,
     is_due: bool,
 }
 
@@ -60,12 +60,9 @@ struct Group {
 struct Delivery {
     group: GroupId,
     members: Vec<ClientId>,
-    /// The line for members that are up to date, if there is news for them.
-    news: Option<Arc<Vec<u8>>>,
-    /// The line with every signal, if some member needs it.
-    all: Option<Arc<Vec<u8>>>,
-    /// Whether a new plan has made it what every member needs.
-    is_afresh: bool,
+    line: Arc<Vec<u8>>,
+    /// Whether it is also for the members that are not behind.
+    is_news: bool,
 }
 
 #[derive(Default)]
@@ -107,7 +104,7 @@ impl Watches {
             if let Some(group) = self.groups.get_mut(&id) {
                 group.members.insert(client);
             }
-            *subscription = Some(Subscription { group: id, lost: 0, needs_all: true });
+            *subscription = Some(Subscription { group: id, lost: 0, is_behind: true });
         }
         Ok(())
     }
@@ -123,7 +120,7 @@ impl Watches {
         self.by_wish.insert(wish.clone(), id);
         let (members, known, edition) = (BTreeSet::new(), Vec::new(), self.edition);
         let group =
-            Group { wish, members, ids, edition, known, next, has_ticked: false, owes_all: false, is_due: false };
+            Group { wish, members, ids, edition, known, next, has_ticked: false, owes_update: false, is_due: false };
         self.groups.insert(id, group);
         id
     }
@@ -147,9 +144,9 @@ impl Watches {
     /// A connection has taken all its output. If it is new or has lost updates, it gets one soon.
     pub fn resume(&mut self, subscription: &Subscription) {
         if let Some(group) = self.groups.get_mut(&subscription.group)
-            && subscription.needs_all
+            && subscription.is_behind
         {
-            group.owes_all = true;
+            group.owes_update = true;
             group.make_due(subscription.group, &mut self.due);
         }
     }
@@ -229,38 +226,31 @@ impl Group {
             self.ids = resolve::remaining_signals(image.plan(), &self.wish.patterns).unwrap_or_default();
             self.known.clear();
         }
-        let (has_ticked, owes_all) = (mem::take(&mut self.has_ticked), mem::take(&mut self.owes_all));
-        let all = (has_ticked || owes_all || is_afresh).then(|| self.line(image, &self.ids));
-        let news = match self.wish.every {
-            Some(_) => all.clone().filter(|_| has_ticked),
-            None => Some(self.changes(image)).filter(|ids| !ids.is_empty()).map(|ids| self.line(image, &ids)),
-        };
-        let members = if all.is_some() || news.is_some() { self.members.iter().copied().collect() } else { Vec::new() };
-        Delivery { group: id, members, news, all, is_afresh }
-    }
-
-    fn line(&self, image: &Image, ids: &[SignalId]) -> Arc<Vec<u8>> {
-        let mut line = UPDATE_START.to_vec();
-        if ids.len() < self.ids.len() {
-            line.extend_from_slice(br#""partial":true,"#);
+        let is_news = is_afresh
+            | if self.wish.every.is_some() { mem::take(&mut self.has_ticked) } else { self.has_changed(image) };
+        if !(mem::take(&mut self.owes_update) || is_news) {
+            return Delivery::default();
         }
-        render::readings(&mut line, image, ids);
+        let mut line = UPDATE_START.to_vec();
+        render::readings(&mut line, image, &self.ids);
         line.extend_from_slice(UPDATE_END);
-        Arc::new(line)
+        Delivery { group: id, members: self.members.iter().copied().collect(), line: Arc::new(line), is_news }
     }
 
-    /// The signals whose value or state is not what it was at the last call. None at the first.
-    fn changes(&mut self, image: &Image) -> Vec<SignalId> {
+    /// Whether a value or a state is not what it was at the last call. False at the first.
+    fn has_changed(&mut self, image: &Image) -> bool {
         let read = |id| {
             let reading = image.read(id);
             (reading.value.filter(|value| value.is_finite()), reading.state)
         };
         if self.known.is_empty() {
             self.known = self.ids.iter().copied().map(read).collect();
-            return Vec::new();
+            return false;
         }
-        let has_changed = |(&id, known): (&SignalId, &mut _)| (mem::replace(known, read(id)) != *known).then_some(id);
-        self.ids.iter().zip(&mut self.known).filter_map(has_changed).collect()
+        self.ids
+            .iter()
+            .zip(&mut self.known)
+            .fold(false, |any, (&id, known)| any | (mem::replace(known, read(id)) != *known))
     }
 }
 
@@ -268,22 +258,15 @@ impl Delivery {
     fn write(&self, client: ClientId, connections: &mut Connections) {
         let Some(mut connection) = connections.take(client) else { return };
         if let Some(subscription) = connection.subscription.as_mut().filter(|it| it.group == self.group) {
-            subscription.needs_all |= self.is_afresh;
             // A write fails only if the client has gone, and an event says so.
             let _ = connection.outbox.flush(&mut connection.socket);
-            let line = if subscription.needs_all { &self.all } else { &self.news };
-            match line {
-                Some(line) if connection.outbox.is_empty() => {
-                    subscription.needs_all = false;
-                    let _ = match mem::take(&mut subscription.lost) {
-                        0 => connection.outbox.send(&mut connection.socket, line),
-                        lost => connection.outbox.send(&mut connection.socket, &with_lost(line, lost)),
-                    };
-                }
-                _ if self.news.is_some() && (subscription.lost > 0 || !connection.outbox.is_empty()) => {
-                    (subscription.lost, subscription.needs_all) = (subscription.lost + 1, true);
-                }
-                _ => {}
+            if connection.outbox.is_empty() && (mem::take(&mut subscription.is_behind) || self.is_news) {
+                let _ = match mem::take(&mut subscription.lost) {
+                    0 => connection.outbox.send(&mut connection.socket, &self.line),
+                    lost => connection.outbox.send(&mut connection.socket, &with_lost(&self.line, lost)),
+                };
+            } else if self.is_news {
+                (subscription.lost, subscription.is_behind) = (subscription.lost + 1, true);
             }
         }
         connections.put_back(client, connection);

@@ -1,11 +1,10 @@
 //! `tactctl watch`: signals as they change, or at a period.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::Duration;
 
 use serde_json::value::RawValue;
-use tactd::api::{Listing, Snapshot};
+use tactd::api::{Listing, Sample, Snapshot};
 use tactd::text::printable;
 
 use crate::connect::{Daemon, names};
@@ -37,7 +36,10 @@ pub fn run(daemon: &Daemon, args: Args) -> Outcome {
     let listing = client.list(&signals)?;
     client.watch(&signals, args.every)?;
     let (session, mut out) = (Session::start(args.length)?, output::stdout());
-    let mut columns = if args.csv { Some(Columns::start(&mut out, &listing)?) } else { None };
+    if args.csv {
+        heading(&mut out, &listing)?;
+    }
+    let mut shown = None;
     let width = listing.signals.keys().map(|name| name.chars().count()).max().unwrap_or(0);
     loop {
         match session.wait(&client, None)? {
@@ -52,9 +54,11 @@ pub fn run(daemon: &Daemon, args: Args) -> Outcome {
                         update.lost
                     ));
                 }
-                match &mut columns {
-                    Some(columns) => columns.row(&mut out, &update)?,
-                    None => lines(&mut out, &update, &listing, width)?,
+                if args.csv {
+                    row(&mut out, &update, &listing)?;
+                } else {
+                    lines(&mut out, &update, shown.as_ref(), &listing, width)?;
+                    shown = args.every.is_none().then_some(update);
                 }
             }
         }
@@ -62,8 +66,20 @@ pub fn run(daemon: &Daemon, args: Args) -> Outcome {
     }
 }
 
-fn lines(out: &mut impl Write, update: &Snapshot, listing: &Listing, width: usize) -> io::Result<()> {
-    for (name, sample) in &update.signals {
+/// A line for each signal that differs from what was `shown`.
+fn lines(
+    out: &mut impl Write,
+    update: &Snapshot,
+    shown: Option<&Snapshot>,
+    listing: &Listing,
+    width: usize,
+) -> io::Result<()> {
+    let is_new = |(name, sample): &(&String, &Sample)| {
+        shown
+            .and_then(|shown| shown.signals.get(*name))
+            .is_none_or(|old| (old.value, &old.state) != (sample.value, &sample.state))
+    };
+    for (name, sample) in update.signals.iter().filter(is_new) {
         let (time, value, unit) = (update.time, show::value(sample), listing.unit(name));
         let cause = or_blank(sample.cause.as_ref().map(|cause| format!(": {cause}")));
         let line = format!("{time:10.3}  {name:width$}  {value:>14} {unit:6} {}{cause}", sample.state);
@@ -72,28 +88,17 @@ fn lines(out: &mut impl Write, update: &Snapshot, listing: &Listing, width: usiz
     Ok(())
 }
 
-/// The latest cell of each signal that was there at the start.
-struct Columns<'a>(BTreeMap<&'a str, String>);
+fn heading(out: &mut impl Write, listing: &Listing) -> io::Result<()> {
+    write!(out, "time")?;
+    listing.signals.keys().try_for_each(|name| write!(out, ",{}", crate::csv::cell(name)))?;
+    writeln!(out)
+}
 
-impl<'a> Columns<'a> {
-    fn start(out: &mut impl Write, listing: &'a Listing) -> io::Result<Self> {
-        write!(out, "time")?;
-        listing.signals.keys().try_for_each(|name| write!(out, ",{}", crate::csv::cell(name)))?;
-        writeln!(out)?;
-        Ok(Self(listing.signals.keys().map(|name| (name.as_str(), String::new())).collect()))
+/// A cell for each signal that was there at the start.
+fn row(out: &mut impl Write, update: &Snapshot, listing: &Listing) -> io::Result<()> {
+    write!(out, "{:.6}", update.time)?;
+    for name in listing.signals.keys() {
+        write!(out, ",{}", or_blank(update.signals.get(name).and_then(Sample::usable)))?;
     }
-
-    fn row(&mut self, out: &mut impl Write, update: &Snapshot) -> io::Result<()> {
-        if !update.partial {
-            self.0.values_mut().for_each(String::clear);
-        }
-        for (name, sample) in &update.signals {
-            if let Some(cell) = self.0.get_mut(name.as_str()) {
-                *cell = or_blank(sample.usable());
-            }
-        }
-        write!(out, "{:.6}", update.time)?;
-        self.0.values().try_for_each(|cell| write!(out, ",{cell}"))?;
-        writeln!(out)
-    }
+    writeln!(out)
 }

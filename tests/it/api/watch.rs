@@ -22,7 +22,7 @@ fn names(update: &Value) -> Vec<&str> {
 }
 
 #[test]
-fn a_watch_gives_every_signal_once_and_then_each_change() {
+fn a_watch_gives_every_signal_at_once_and_then_at_each_change() {
     let rig = Rig::new();
     let (mut watcher, mut writer) = (watching(&rig, json!({"signals": ["gain", "mode"]})), rig.client());
     assert_eq!(names(&update(&mut watcher)), ["gain", "mode"]);
@@ -32,7 +32,7 @@ fn a_watch_gives_every_signal_once_and_then_each_change() {
     }
     for value in [1, 2, 3] {
         let update = update(&mut watcher);
-        assert_eq!((names(&update), &update["partial"]), (vec!["gain"], &json!(true)));
+        assert_eq!(names(&update), ["gain", "mode"]);
         assert_eq!(update["signals"]["gain"]["value"], value);
     }
 }
