@@ -27,12 +27,15 @@
 //!   order of their tags, each at most once a turn.
 //! - Sources are edge-triggered. Whoever stops reading one before it would block calls [`EventLoop::again`].
 //! - An event is a hint. It may name a source that has nothing to read, or a tag that was given up in the same turn.
+//! - A loop that ticks is never kept from sleeping by its input. After a millisecond with no real wait it rests for up
+//!   to 200 µs, which may delay anything but a tick.
 //! - A turn allocates nothing and takes no lock. It costs one `epoll_wait`, one `timerfd_settime` if the next wake-up
 //!   has moved, and one `read` if the doorbell rang.
 
 mod doorbell;
 mod grid;
 mod queue;
+mod rest;
 mod signals;
 mod source;
 #[cfg(test)]
@@ -49,6 +52,7 @@ pub use doorbell::Doorbell;
 use grid::Grid;
 pub use grid::Tick;
 pub use queue::{Receiver, Sender, queue};
+use rest::Rest;
 pub use signals::{Signal, Signals};
 pub use source::{Flow, Registry, Source};
 use timer::Timer;
@@ -103,6 +107,7 @@ pub struct EventLoop {
     doorbell: Doorbell,
     timer: Timer,
     grid: Option<Grid>,
+    rest: Rest,
     deadline: Option<Duration>,
     batch: Box<[EpollEvent]>,
     /// This turn's sources, the last to be served first.
@@ -126,6 +131,7 @@ impl EventLoop {
             doorbell,
             timer,
             grid: None,
+            rest: Rest::default(),
             deadline: None,
             batch: vec![EpollEvent::empty(); BATCH].into(),
             ready: Vec::with_capacity(sources + BATCH),
@@ -175,14 +181,20 @@ impl EventLoop {
         if self.doorbell.is_stopped() {
             return Ok(false);
         }
+        let idle_from = now();
+        if let Some(pause) = self.grid.as_ref().and_then(|grid| self.rest.due(idle_from, grid.wake_time())) {
+            std::thread::sleep(pause);
+        }
         let timeout = if self.prepare_to_sleep()? { BACKSTOP_MS } else { 0 };
         let count = match self.registry.epoll().wait(&mut self.batch, timeout) {
             Err(Errno::EINTR) => 0,
             result => result?,
         };
+        let woke = now();
+        self.rest.waited(idle_from, woke);
         self.collect(count);
         self.may_tick = true;
-        self.deadline_passed = self.deadline.is_some_and(|deadline| deadline <= now());
+        self.deadline_passed = self.deadline.is_some_and(|deadline| deadline <= woke);
         Ok(!self.doorbell.is_stopped())
     }
 

@@ -8,6 +8,7 @@ use std::thread;
 use std::time::Instant;
 
 use nix::sys::pthread::{Pthread, pthread_kill};
+use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, raise, sigaction};
 
 use super::*;
@@ -208,6 +209,19 @@ fn ticks_stay_on_the_grid_through_a_stall_and_wake_the_loop_once_each() {
     }
     assert!(ticks[10].expirations >= 10 && turns <= 60, "{:?} in {turns} turns", ticks[10]);
     assert!(ticks.iter().any(|tick| tick.expirations == 1), "only the backstop woke the loop");
+}
+
+#[test]
+fn endless_input_does_not_keep_a_loop_that_ticks_from_sleeping() {
+    let sleeps = || getrusage(UsageWho::RUSAGE_THREAD).unwrap().voluntary_context_switches();
+    let mut event_loop = EventLoop::new(1).unwrap();
+    event_loop.set_grid(Duration::from_millis(5), Duration::ZERO);
+    let (start, before) = (Instant::now(), sleeps());
+    while sleeps() < before + 50 {
+        assert!(start.elapsed() < PATIENCE, "the loop never sleeps");
+        event_loop.again(TAG);
+        assert!(events(&mut event_loop).contains(&readable(TAG)));
+    }
 }
 
 #[test]
