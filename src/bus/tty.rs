@@ -25,6 +25,8 @@ const RS485_RTS_AFTER_SEND: u32 = 1 << 2;
 type SerialInfo = [u32; 32];
 const LOW_LATENCY: u32 = 1 << 13;
 
+nix::ioctl_read_bad!(get_termios, libc::TCGETS2, libc::termios2);
+nix::ioctl_write_ptr_bad!(set_termios, libc::TCSETS2, libc::termios2);
 nix::ioctl_read_bad!(get_rs485, libc::TIOCGRS485, Rs485);
 nix::ioctl_readwrite_bad!(set_rs485, libc::TIOCSRS485, Rs485);
 nix::ioctl_read_bad!(get_serial, libc::TIOCGSERIAL, SerialInfo);
@@ -45,6 +47,7 @@ impl Tty {
             TryLockError::WouldBlock => io::Error::new(io::ErrorKind::ResourceBusy, IN_USE),
             TryLockError::Error(error) => error,
         })?;
+        drop_damaged_characters(&file)?;
         // Only some drivers have this setting, and the line works without it.
         let _ = ask_for_low_latency(&file);
         tcflush(&file, FlushArg::TCIOFLUSH)?;
@@ -115,6 +118,17 @@ fn explain(error: serialport::Error) -> io::Error {
         }
         _ => advise(error, "it must be a serial device that can do this baud rate and format"),
     }
+}
+
+/// Without both flags, a character with a parity or framing error is read as it came, or as a zero.
+fn drop_damaged_characters(file: &File) -> Result<(), Errno> {
+    // SAFETY: It holds only integers, for which zero is a value.
+    let mut settings: libc::termios2 = unsafe { std::mem::zeroed() };
+    // SAFETY: The descriptor is open, and this is the struct that the call is for.
+    unsafe { get_termios(file.as_raw_fd(), &raw mut settings) }?;
+    settings.c_iflag |= libc::INPCK | libc::IGNPAR;
+    // SAFETY: As above.
+    unsafe { set_termios(file.as_raw_fd(), &raw const settings) }.map(drop)
 }
 
 /// Cuts an FTDI adapter's wait for more input from 16 ms to 1.

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use nix::fcntl::OFlag;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::pty::{PtyMaster, grantpt, posix_openpt, ptsname_r, unlockpt};
+use nix::sys::termios::{InputFlags, tcgetattr};
 
 use super::*;
 
@@ -158,6 +159,15 @@ fn a_pty_takes_any_rate_and_format_and_passes_every_byte() {
         let mut rig = Rig::open(&pty.uart(baud, format));
         pty.0.write_all(&all).unwrap();
         assert_eq!(rig.hear(1), [Heard::Bytes(Peer(0), all.clone())]);
+    }
+}
+
+#[test]
+fn the_kernel_is_told_to_drop_damaged_characters() {
+    for format in ["8E2", "8N1"] {
+        let pty = Pty::new();
+        let _port = open(&pty.uart(100_000, format)).unwrap();
+        assert!(tcgetattr(&pty.0).unwrap().input_flags.contains(InputFlags::INPCK | InputFlags::IGNPAR), "{format}");
     }
 }
 
