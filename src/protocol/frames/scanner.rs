@@ -126,7 +126,14 @@ impl Scanner {
             plan.families.iter().enumerate().filter(|(_, it)| !(self.is_lost && it.framing.stuffing.is_some()));
         let frames = families.map(|(index, family)| {
             let gap = family.framing.gap.unwrap_or(ABANDONED);
-            (family.framing.find(bytes, silence >= gap, &mut self.room), Some(index), gap)
+            // In the midst of damage, data that looks like an unchecked frame is one only if the gap follows it.
+            let needs_gap = self.is_lost && family.framing.gap.is_some() && family.framing.checksum.is_none();
+            let found = match family.framing.find(bytes, silence >= gap, &mut self.room) {
+                Found::Frame(size) if needs_gap && size < bytes.len() => Found::Damaged(size),
+                Found::Frame(_) if needs_gap && silence < gap => Found::Partial,
+                found => found,
+            };
+            (found, Some(index), gap)
         });
         let answers = sentence.into_iter().chain(frames);
         (answers.filter(|(found, _, gap)| *found != Found::Partial || silence < *gap))

@@ -77,6 +77,16 @@ fn a_gap_keeps_a_framing_without_a_checksum_in_step() {
 }
 
 #[test]
+fn data_that_looks_like_a_frame_without_a_checksum_needs_a_gap_after_it() {
+    let mut rig = Rig::new(&on_uart(100_000, &device(SBUS, "fields.first = { byte = 0, type = 'u16le', bits = 11 }")));
+    let frame = [&[0x0F, 0xE0, 0x03, 0, 0, 0x0F, 0xFF, 0x07][..], &[0; 17]].concat();
+    // A late read brings the rest of one frame together with the next.
+    rig.hear(&[&frame[2..], &frame].concat());
+    rig.run(ms(7));
+    assert_eq!((rig.good("x.M.first"), rig.bus().rx), (Some(992.0), 1));
+}
+
+#[test]
 fn a_poll_sends_its_request_and_holds_the_next_until_the_reply_or_its_timeout() {
     let messages = format!(
         "id = 0x0300\npoll = '1s'\nrequest = 'Ask'\n{VALUE}\n[device.x.message.Ask]\nid = 0xA503
