@@ -1,6 +1,6 @@
 //! What each sentence holds. Positions count from the address, which is 0.
 
-use Read::{Angle, Date, Plain, Signed, Speed, Time, WindSpeed, Year};
+use Read::{Angle, ByForm, Date, Plain, Signed, Speed, Time, WindSpeed, Year};
 
 use super::MAX_PARTS;
 
@@ -50,6 +50,8 @@ enum Read {
     WindSpeed(usize),
     /// 1 if it is A, 0 if it is V.
     Status(usize),
+    /// The first, or the second in the old form of VTG: four numbers, with no letter after each.
+    ByForm(&'static Read, &'static Read),
 }
 
 /// A field that holds whether or not there is a fix.
@@ -119,8 +121,8 @@ pub const SENTENCES: &[Sentence] = &[
         &[(9, "N")],
         &[
             measured("course", "deg", Plain(1)),
-            measured("magnetic_course", "deg", Plain(3)),
-            measured("speed", "m/s", Speed(5, Some(7))),
+            measured("magnetic_course", "deg", ByForm(&Plain(3), &Plain(2))),
+            measured("speed", "m/s", ByForm(&Speed(5, Some(7)), &Speed(3, Some(4)))),
         ],
     ),
     sentence(
@@ -232,6 +234,8 @@ impl Read {
                 Some(decimal(parts[at])? * units.iter().find(|(letter, _)| *letter == parts[at + 1])?.1)
             }
             Self::Status(at) => sign(at, ["A", "V"]).map(|sign| sign.max(0.0)),
+            ByForm(_, old) if parts[2] != "T" && parts[5..].iter().all(|part| part.is_empty()) => old.value(parts),
+            ByForm(new, _) => new.value(parts),
         }
     }
 }

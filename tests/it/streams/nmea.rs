@@ -40,12 +40,13 @@ fn a_long_sentence_keeps_its_precision_after_a_line_with_no_end() {
 
 #[test]
 fn each_sentence_gives_its_fields_in_degrees_metres_and_seconds() {
-    let cases: [(&str, &[(&str, f64)]); 10] = [
+    let cases: [(&str, &[(&str, f64)]); 11] = [
         (
             "GPRMC,123519,A,4807.038,N,01131.000,E,022.4,084.4,230394,003.1,W",
             &[("RMC.latitude", 48.1173), ("RMC.speed", 22.4 * KNOT), ("RMC.year", 1994.0), ("RMC.variation", -3.1)],
         ),
         ("GPVTG,054.7,T,034.4,M,005.5,N,010.2,K", &[("VTG.course", 54.7), ("VTG.speed", 5.5 * KNOT)]),
+        ("GPVTG,054.7,034.4,005.5,010.2", &[("VTG.magnetic_course", 34.4), ("VTG.speed", 5.5 * KNOT)]),
         ("GPVTG,,T,,M,,N,36.0,K,A", &[("VTG.speed", 10.0)]),
         ("GNGSA,A,3,04,05,,09,12,,,24,,,,,2.5,1.3,2.1,1", &[("GSA.fix", 3.0), ("GSA.pdop", 2.5), ("GSA.vdop", 2.1)]),
         (
