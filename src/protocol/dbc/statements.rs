@@ -101,6 +101,8 @@ fn ends_well(keyword: &str, after: &str) -> bool {
 /// Whether `word` starts the next statement.
 fn starts_next(keyword: &str, tokens: &[Token<'_>], word: &str, new_line: bool) -> bool {
     let is_object = matches!(word, "BO_" | "SG_" | "BU_" | "EV_");
+    // A signal's scale and offset are among its first 14 tokens, and a damaged one may have any number.
+    let has_scale = || tokens.iter().take(14).any(|token| *token == Token::Mark(')'));
     match (keyword, tokens) {
         // It lists the keywords that the file may use.
         ("NS_", _) => matches!(word, "BS_" | "BU_" | "BO_"),
@@ -108,7 +110,7 @@ fn starts_next(keyword: &str, tokens: &[Token<'_>], word: &str, new_line: bool) 
         ("BO_" | "SG_", _) if matches!(word, "BO_" | "SG_") => true,
         _ if !new_line => false,
         ("BO_", [_, _, _, _, ..]) | ("VERSION", _) => true,
-        ("SG_", [.., last]) if *last != Token::Mark(',') && tokens.contains(&Token::Mark(')')) => true,
+        ("SG_", [.., last]) if *last != Token::Mark(',') && has_scale() => true,
         _ => is_keyword(word),
     }
 }

@@ -180,3 +180,10 @@ fn the_way_a_file_is_saved_changes_nothing() {
         assert_eq!((signal.unit.as_str(), signal.labels.name(0.into()), dbc.warnings.len()), ("°C", Some("Off"), 0));
     }
 }
+
+#[test]
+fn a_damaged_signal_before_endless_prose_is_got_through() {
+    // To search the statement again at each line would be 45 billion steps.
+    let (dbc, _) = load(&format!("BO_ 2 Bad: 1 A\n SG_ X :\n{}{GOOD}", "word\n".repeat(300_000)));
+    assert_eq!((decode(&dbc, 1, &[7]), dbc.broken.len()), ("Good G=7".into(), 1));
+}
