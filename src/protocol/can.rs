@@ -199,9 +199,12 @@ impl Router {
     }
 }
 
+/// An FD frame's payload length, by its length code.
+pub const FD_LENGTHS: [u8; 16] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 20, 24, 32, 48, 64];
+
 /// The shortest payload that an FD frame can have and that holds `length` bytes. None past 64.
 pub fn fd_length(length: usize) -> Option<usize> {
-    if length <= 8 { Some(length) } else { [12, 16, 20, 24, 32, 48, 64].into_iter().find(|size| *size >= length) }
+    FD_LENGTHS.into_iter().map(usize::from).find(|size| *size >= length)
 }
 
 /// The longest that a frame of `length` bytes holds the bus, with every stuff bit and the space after it.

@@ -3,12 +3,11 @@
 //! A line is a letter, 3 or 8 hex digits of id, one of length code, two for each byte, perhaps four of a time stamp,
 //! and a carriage return.
 
+use crate::protocol::can::FD_LENGTHS;
 use crate::protocol::wire::{CanId, Frame, FrameKind};
 
 /// An FD frame with a 29-bit id, 64 bytes and a time stamp.
 const LONGEST_LINE: usize = 1 + 8 + 1 + 128 + 4;
-/// The payload's length, by length code.
-const FD_LENGTHS: [u8; 16] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 20, 24, 32, 48, 64];
 const DIGITS: &[u8; 16] = b"0123456789ABCDEF";
 /// An adapter's refusal of a command. No carriage return follows it.
 const BELL: u8 = 7;
