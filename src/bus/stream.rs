@@ -69,7 +69,11 @@ impl Driver for Stream {
     }
 
     fn send(&mut self, now: Time, packet: Packet<'_>) -> Result<bool, Reason> {
-        let Packet::Bytes(_, bytes) = packet else { return Err(Errno::EPROTOTYPE.into()) };
+        let bytes = match packet {
+            Packet::Bytes(_, bytes) => bytes,
+            Packet::HangUp(_) => return Err(Errno::EPROTO.into()),
+            Packet::Frame(_) => return Err(Errno::EPROTOTYPE.into()),
+        };
         let wire_time = match self {
             Self::Uart { byte_time, .. } => byte_time.saturating_mul(bytes.len() as u32),
             Self::Tcp(_) => Duration::ZERO,

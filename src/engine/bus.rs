@@ -70,7 +70,7 @@ impl Engine {
             (Input::Up | Input::Down, wire, traffic) => {
                 match (wire, traffic) {
                     (Wire::Can(can), _) => **can = CanWire::default(),
-                    (Wire::Stream(link), Traffic::Stream(protocol)) => link.reset(protocol, now),
+                    (Wire::Stream(link), Traffic::Stream(protocol)) => link.reopen(protocol, now),
                     (Wire::Stream(_), Traffic::Can { .. }) => {}
                 }
                 core.set_bus(plan, now, bus, false);

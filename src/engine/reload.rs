@@ -153,14 +153,12 @@ impl Engine {
         let ids = &carry.control.ids;
         for (from, to) in ids.buses.iter().enumerate().filter_map(|(from, to)| Some((from, to.as_ref()?.index()))) {
             core.buses[to] = old_core.buses[from];
-            match (&mut self.state.wires[to], &mut old.state.wires[from], &plan.spec.buses[to].traffic) {
-                (Wire::Can(can), Wire::Can(old), _) => {
+            match (&mut self.state.wires[to], &mut old.state.wires[from]) {
+                (Wire::Can(can), Wire::Can(old)) => {
                     std::mem::swap(can, old);
                     can.unconfirmed.renumber(&ids.messages);
                 }
-                (Wire::Stream(link), Wire::Stream(old), Traffic::Stream(protocol)) => {
-                    link.take_over(protocol, now, old)
-                }
+                (Wire::Stream(link), Wire::Stream(old)) => link.take_over(now, old),
                 _ => {}
             }
         }

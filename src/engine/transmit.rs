@@ -31,9 +31,9 @@ impl Engine {
                     link.stop_polling();
                 }
                 let mut sent = 0;
-                let wake = link.transmit(protocol, now, turn, &mut |peer, bytes| {
-                    let taken = send(Packet::Bytes(peer, bytes));
-                    sent += u64::from(taken);
+                let wake = link.transmit(protocol, now, turn, &mut |packet| {
+                    let taken = send(packet);
+                    sent += u64::from(taken && matches!(packet, Packet::Bytes(..)));
                     taken
                 });
                 turn.core.buses[bus.index()].tx += sent;

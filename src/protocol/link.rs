@@ -1,6 +1,6 @@
 //! One byte-stream bus's protocol, whichever it is: bytes and time in, payloads and bytes out.
 //!
-//! Every call takes the [`Protocol`] that the [`Link`] was made from. Nothing allocates after [`Link::new`].
+//! A call's [`Protocol`] is the one that the [`Link`] was made from. Nothing allocates after [`Link::new`].
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +8,7 @@ use super::exchange::Exchange;
 use super::frames::{self, Stream};
 use super::modbus::client::{self, Client};
 use super::modbus::server::{self, Server};
-use super::wire::Peer;
+use super::wire::{Packet, Peer};
 use crate::time::Time;
 
 /// The plan of one byte-stream bus. The default is a bus with no device.
@@ -60,9 +60,15 @@ impl Link {
         }
     }
 
+    /// As [`Link::reset`], for a bus that has gone or come: what it brings next is the start of a new stream.
+    pub fn reopen(&mut self, protocol: &Protocol, now: Time) {
+        self.reset(protocol, now);
+        (0..).take(Peer::LIMIT).for_each(|place| self.connected(Peer(place)));
+    }
+
     /// Goes on where the same bus's link under the last config left off, without losing its place in the stream. A
     /// pending request is never settled: its reply is waited for and dropped.
-    pub fn take_over(&mut self, _protocol: &Protocol, now: Time, old: &mut Self) {
+    pub fn take_over(&mut self, now: Time, old: &mut Self) {
         match (&mut self.0, &mut old.0) {
             (State::Client(client), State::Client(old)) => client.take_over(now, old),
             (State::Server(server), State::Server(old)) => server.take_over(old),
@@ -106,16 +112,15 @@ impl Link {
         protocol: &Protocol,
         now: Time,
         exchange: &mut impl Exchange,
-        send: &mut impl FnMut(Peer, &[u8]) -> bool,
+        send: &mut impl FnMut(Packet) -> bool,
     ) -> Time {
+        let mut send_bytes = |bytes: &[u8]| send(Packet::Bytes(Peer::default(), bytes));
         match (&mut self.0, protocol) {
             (State::Client(client), Protocol::ModbusClient(plan)) => {
-                client.transmit(plan, now, exchange, &mut |bytes| send(Peer::default(), bytes))
+                client.transmit(plan, now, exchange, &mut send_bytes)
             }
             (State::Server(server), Protocol::ModbusServer(plan)) => server.transmit(plan, now, exchange, send),
-            (State::Stream(stream), Protocol::Frames(plan)) => {
-                stream.transmit(plan, now, exchange, &mut |bytes| send(Peer::default(), bytes))
-            }
+            (State::Stream(stream), Protocol::Frames(plan)) => stream.transmit(plan, now, exchange, &mut send_bytes),
             _ => Time::NEVER,
         }
     }

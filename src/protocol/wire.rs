@@ -102,4 +102,6 @@ pub enum Packet<'a> {
     Frame(Frame<'a>),
     /// For a byte stream.
     Bytes(Peer, &'a [u8]),
+    /// For a bus on TCP: the end of this connection, if it is still there.
+    HangUp(Peer),
 }

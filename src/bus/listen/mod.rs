@@ -134,11 +134,13 @@ impl Driver for Listener {
 
     /// Takes every packet. One for a peer that has gone is dropped, and a peer that does not read is cut off.
     fn send(&mut self, _: Time, packet: Packet<'_>) -> Result<bool, Reason> {
-        let Packet::Bytes(peer, bytes) = packet else { return Err(Errno::EPROTOTYPE.into()) };
-        if let Some(place) = self.places.get_mut(usize::from(peer.0))
-            && let Some(stuck) = place.take_if(|place| place.connection.write_some(bytes) != Ok(bytes.len()))
-        {
-            self.acceptor.close(stuck.connection);
+        let (Packet::Bytes(peer, _) | Packet::HangUp(peer)) = packet else { return Err(Errno::EPROTOTYPE.into()) };
+        let is_over = |place: &mut Place| match packet {
+            Packet::Bytes(_, bytes) => place.connection.write_some(bytes) != Ok(bytes.len()),
+            _ => true,
+        };
+        if let Some(over) = self.places.get_mut(usize::from(peer.0)).and_then(|place| place.take_if(is_over)) {
+            self.acceptor.close(over.connection);
         }
         Ok(true)
     }

@@ -57,6 +57,13 @@ fn a_client_hears_the_last_bytes_and_then_the_close() {
 }
 
 #[test]
+fn a_client_that_hangs_up_is_down_and_asks_to_be_replaced() {
+    let (mut rig, _far) = client();
+    assert!(!rig.send(Packet::HangUp(Peer(0))));
+    assert_eq!((rig.hear(1), rig.port.has_failed()), (vec![DOWN], true));
+}
+
+#[test]
 fn a_client_takes_no_more_while_the_kernel_holds_a_backlog() {
     let (mut rig, far) = client();
     let (start, mut taken) = (Instant::now(), 0);
@@ -113,6 +120,15 @@ fn a_peer_that_does_not_read_is_cut_off_and_holds_up_nobody() {
     assert!((0..10_000).all(|_| server.rig.send(Packet::Bytes(peer, &[0; 1000]))));
     server.assert_serves(&mut other);
     assert!(deaf.read_to_end(&mut Vec::new()).is_ok_and(|count| count < 10_000_000));
+}
+
+#[test]
+fn hanging_up_closes_that_connection_and_no_other() {
+    let mut server = Server::new();
+    let ((mut stream, peer), mut other) = (server.connect(), server.connect());
+    assert!((0..2).all(|_| server.rig.send(Packet::HangUp(peer))));
+    assert_eq!(stream.read(&mut [0]).unwrap(), 0);
+    server.assert_serves(&mut other);
 }
 
 #[test]

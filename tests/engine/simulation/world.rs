@@ -441,6 +441,7 @@ impl World {
                     let (id, data) = match packet {
                         Packet::Frame(frame) => (frame.id.value(), frame.data),
                         Packet::Bytes(_, bytes) => (0, bytes),
+                        Packet::HangUp(_) => unreachable!("no bus listens"),
                     };
                     takes && packets.push((id, heapless::Vec::<u8, 8>::from_slice(data).unwrap())).is_ok()
                 });

@@ -6,7 +6,7 @@ use tactd::ids::{DeviceId, RxId, SignalId, TxId};
 use tactd::number::Number;
 use tactd::protocol::exchange::{Delivery, Due, Exchange, Notice};
 use tactd::protocol::link::{Link, Protocol};
-use tactd::protocol::wire::Peer;
+use tactd::protocol::wire::{Packet, Peer};
 use tactd::time::Time;
 
 use super::frames::{ACK, UBX, VALUE, VESC, device};
@@ -18,7 +18,7 @@ use super::server;
 #[derive(Debug, Default, PartialEq)]
 struct Transcript {
     calls: Vec<String>,
-    sent: Vec<Vec<u8>>,
+    sent: Vec<String>,
     frames: usize,
     errors: usize,
 }
@@ -78,8 +78,8 @@ impl Exchange for Transcript {
 fn play<'a>(protocol: &Protocol, reads: impl Iterator<Item = &'a [u8]>) -> Transcript {
     let (mut link, mut transcript, mut sent) = (Link::new(protocol), Transcript::default(), Vec::new());
     let mut transmit = |link: &mut Link, transcript: &mut Transcript, now: Time| {
-        let mut send = |_, bytes: &[u8]| {
-            sent.push(bytes.to_vec());
+        let mut send = |packet: Packet| {
+            sent.push(format!("{packet:?}"));
             true
         };
         while link.transmit(protocol, now, transcript, &mut send) <= now {}
@@ -144,6 +144,12 @@ fn stuffed_frames_among_sentences() {
 #[test]
 fn frames_that_only_their_end_delimits() {
     check(&on_uart(9600, &device("start = 2\nend = '0D 0A'", VALUE)), &[hex("02 01 02 0D 0A"), hex("02 02 0D 0D 0A")]);
+}
+
+#[test]
+fn frames_that_a_gap_keeps_in_step() {
+    let framed = device("start = 15\nlength = 4\nend = 0\ngap = '3ms'", VALUE);
+    check(&on_uart(100_000, &framed), &[hex("0F 01 02 00"), hex("0F 00 0F 00")]);
 }
 
 #[test]

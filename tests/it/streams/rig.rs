@@ -76,6 +76,8 @@ pub struct Rig {
     pub sent: Vec<(Time, Peer, Vec<u8>)>,
     /// The peer whose bytes the bus does not take.
     pub blocked: Option<Peer>,
+    /// The peers that were hung up on.
+    pub hung_up: Vec<Peer>,
     far_end: FarEnd,
     coming: BTreeMap<(Time, usize), Vec<u8>>,
     scheduled: usize,
@@ -100,6 +102,7 @@ impl Rig {
             now,
             sent: Vec::new(),
             blocked: None,
+            hung_up: Vec::new(),
             far_end: Box::new(far_end),
             coming: BTreeMap::new(),
             scheduled: 0,
@@ -181,6 +184,10 @@ impl Rig {
 
     pub fn transmit(&mut self) {
         self.wake = self.engine.transmit(self.now, BUS, &mut |packet| {
+            if let Packet::HangUp(peer) = packet {
+                self.hung_up.push(peer);
+                return true;
+            }
             let Packet::Bytes(peer, bytes) = packet else { panic!("a CAN frame on a stream") };
             if self.blocked == Some(peer) {
                 return false;

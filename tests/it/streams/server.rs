@@ -156,12 +156,37 @@ fn a_peer_that_does_not_read_holds_up_no_other() {
 }
 
 #[test]
-fn nothing_after_garbage_is_obeyed_until_the_peer_connects_again() {
+fn a_peer_that_sends_garbage_is_hung_up_on_and_nothing_after_it_is_obeyed() {
     let mut rig = Rig::new(&listening());
     assert_eq!(rig.ask(b"this is not Modbus"), [0; 0]);
     assert_eq!(rig.ask(&hex("00 01 00 00 00 06 01 06 00 02 00 01")), [0; 0]);
+    assert_eq!((&rig.hung_up[..], rig.bus().tx), (&[Peer(0)][..], 0));
     rig.input(Input::Connected(Peer(0)));
-    assert_eq!(rig.ask(&hex(READ)), hex(REPLY));
+    assert_eq!((rig.ask(&hex(READ)), rig.hung_up.len()), (hex(REPLY), 1));
+}
+
+#[test]
+fn a_server_that_dials_out_answers_again_on_its_next_connection() {
+    let mut rig = Rig::new(&listening().replace("listen", "tcp"));
+    rig.hear(b"this is not Modbus");
+    [Input::Down, Input::Up].into_iter().for_each(|input| rig.input(input));
+    assert_eq!((rig.ask(&hex(READ)), rig.hung_up), (hex(REPLY), vec![Peer(0)]));
+}
+
+#[test]
+fn a_peer_that_sends_too_far_ahead_is_hung_up_on() {
+    let mut rig = Rig::new(&listening());
+    assert_eq!((rig.ask(&hex(READ).repeat(1000)), rig.hung_up), (vec![], vec![Peer(0)]));
+}
+
+#[test]
+fn the_rest_of_a_request_that_a_stall_cut_is_not_read_as_a_request() {
+    let mut rig = Rig::new(&listening());
+    rig.hear(&hex("00 01 00 00 00 13 01 10 00 00 00 06 0C"));
+    rig.now += ms(1000);
+    rig.run(ms(0));
+    assert_eq!(rig.ask(&hex("00 01 00 00 00 06 01 06 00 02 00 01")), [0; 0]);
+    assert_eq!((rig.good("limit"), rig.hung_up), (Some(10.0), vec![Peer(0)]));
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::ids::SignalId;
 use crate::number::Number;
 use crate::protocol::exchange::Exchange;
 use crate::protocol::line::Line;
-use crate::protocol::wire::Peer;
+use crate::protocol::wire::{Packet, Peer};
 use crate::time::Time;
 
 /// The devices that we play on one bus.
@@ -89,7 +89,7 @@ impl Server {
         plan: &Plan,
         now: Time,
         exchange: &mut impl Exchange,
-        send: &mut impl FnMut(Peer, &[u8]) -> bool,
+        send: &mut impl FnMut(Packet) -> bool,
     ) -> Time {
         match &mut self.transport {
             Transport::Rtu(rtu) => rtu.transmit(plan, now, &mut self.values, exchange, send),

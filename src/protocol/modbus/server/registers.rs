@@ -45,7 +45,7 @@ pub struct Register {
 
 impl Register {
     fn addresses(&self) -> Range<usize> {
-        usize::from(self.address)..usize::from(self.address) + usize::from(self.count)
+        span(self.address, self.count)
     }
 }
 

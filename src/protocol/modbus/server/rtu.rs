@@ -13,7 +13,7 @@ use crate::number::Number;
 use crate::protocol::exchange::Exchange;
 use crate::protocol::line::Buffer;
 use crate::protocol::modbus::{Bytes, EXCEPTION, Framing, Function, MAX_FRAME, silence};
-use crate::protocol::wire::Peer;
+use crate::protocol::wire::{Packet, Peer};
 use crate::time::Time;
 
 const BROADCAST: u8 = 0;
@@ -95,7 +95,7 @@ impl Rtu {
         now: Time,
         values: &mut [(SignalId, Number)],
         exchange: &mut impl Exchange,
-        send: &mut impl FnMut(Peer, &[u8]) -> bool,
+        send: &mut impl FnMut(Packet) -> bool,
     ) -> Time {
         if self.burst.is_empty() && self.reply.is_empty() {
             return Time::NEVER;
@@ -105,7 +105,7 @@ impl Rtu {
             return silent;
         }
         self.end_burst(plan, values, exchange);
-        if !self.reply.is_empty() && send(Peer::default(), &self.reply) {
+        if !self.reply.is_empty() && send(Packet::Bytes(Peer::default(), &self.reply)) {
             if plan.line.echo {
                 self.echo.push(&self.reply);
             }

@@ -8,7 +8,7 @@ use crate::number::Number;
 use crate::protocol::exchange::Exchange;
 use crate::protocol::line::Buffer;
 use crate::protocol::modbus::{Bytes, Framing, MAX_FRAME, NO_RESPONSE, word};
-use crate::protocol::wire::Peer;
+use crate::protocol::wire::{Packet, Peer};
 use crate::time::Time;
 
 /// The bytes of requests that one connection may send ahead of its replies.
@@ -30,7 +30,8 @@ struct Connection {
     requests: Buffer,
     /// A reply that the bus has yet to take.
     reply: Bytes,
-    /// It has lost its framing. Looking for requests in what follows could find a write that nobody meant.
+    /// It has lost its framing, and is hung up on: a search for requests in what follows could find a write that nobody
+    /// meant.
     is_lost: bool,
 }
 
@@ -40,16 +41,17 @@ impl Tcp {
         Self { connections: vec![connection; Peer::LIMIT], has_work: false }
     }
 
+    /// A connection whose requests are dropped is lost, since the rest of one may follow.
     pub fn reset(&mut self) {
         for connection in &mut self.connections {
-            connection.clear();
+            connection.restart(connection.is_lost || !connection.requests.is_empty());
+            self.has_work |= connection.is_lost;
         }
     }
 
     pub fn connected(&mut self, peer: Peer) {
         if let Some(connection) = self.connections.get_mut(usize::from(peer.0)) {
-            connection.clear();
-            connection.is_lost = false;
+            connection.restart(false);
         }
     }
 
@@ -57,7 +59,7 @@ impl Tcp {
         let Some(connection) = self.connections.get_mut(usize::from(peer.0)).filter(|it| !it.is_lost) else { return };
         self.has_work = true;
         if !connection.requests.push(bytes).is_empty() {
-            connection.is_lost = true;
+            connection.restart(true);
             exchange.count_error();
         }
     }
@@ -69,7 +71,7 @@ impl Tcp {
         now: Time,
         values: &mut [(SignalId, Number)],
         exchange: &mut impl Exchange,
-        send: &mut impl FnMut(Peer, &[u8]) -> bool,
+        send: &mut impl FnMut(Packet) -> bool,
     ) -> Time {
         let mut wake = Time::NEVER;
         if !std::mem::take(&mut self.has_work) {
@@ -77,9 +79,10 @@ impl Tcp {
         }
         for (peer, connection) in (0..).map(Peer).zip(&mut self.connections) {
             if connection.reply.is_empty() && !connection.answer_next(plan, values, exchange) {
+                self.has_work |= connection.is_lost && !send(Packet::HangUp(peer));
                 continue;
             }
-            if !connection.reply.is_empty() && !send(peer, &connection.reply) {
+            if !connection.reply.is_empty() && !send(Packet::Bytes(peer, &connection.reply)) {
                 self.has_work = true;
                 continue;
             }
@@ -93,9 +96,10 @@ impl Tcp {
 }
 
 impl Connection {
-    fn clear(&mut self) {
+    fn restart(&mut self, is_lost: bool) {
         self.requests.clear();
         self.reply.clear();
+        self.is_lost = is_lost;
     }
 
     /// Deals with the next frame. False if there is no whole one.
@@ -103,8 +107,7 @@ impl Connection {
         let bytes = self.requests.bytes();
         let Some(size) = word(bytes, 4).map(|length| UNCOUNTED + usize::from(length)) else { return false };
         if !(Framing::Tcp.size(1)..=MAX_FRAME).contains(&size) {
-            self.clear();
-            self.is_lost = true;
+            self.restart(true);
             exchange.count_error();
             return false;
         }
