@@ -45,7 +45,7 @@ pub struct Parts<'a> {
 
 /// An expression and the signals that it names.
 pub(super) struct Resolved<'a> {
-    expression: Expression<'a>,
+    pub expression: Expression<'a>,
     pub reads: Vec<Read>,
 }
 
@@ -122,9 +122,10 @@ impl Plan {
         let compiled = problems.len() == before;
         let plan = Self { program: builder.compiler.finish(), ..builder.plan };
         vet::outputs(parts.signals, &plan, problems);
+        vet::mutes(parts.signals, &plan, &graph, problems);
         if compiled {
             let conditions = expressions.interlocks.iter().map(|(when, _)| when);
-            vet::interlocks(parts, &plan, &graph, conditions, problems);
+            vet::interlocks(parts, &plan, &graph, &expressions.rules, conditions, problems);
         }
         Some(plan)
     }
@@ -249,7 +250,7 @@ impl<'a> Builder<'a> {
             device: self.parts.messages[message].device,
             spec: signal.output.unwrap_or_default(),
             safe: signal.safe,
-            is_read,
+            needs_cycle: is_read || !signal.is_writable(),
             commands,
             integrators,
             interlocks: vec![InterlockId::ESTOP],
@@ -276,7 +277,7 @@ impl<'a> Builder<'a> {
             let scope = Scope { key: &format!("interlock.{name} when"), guards: true, ..Scope::default() };
             self.plan.interlocks[at + 1].when = self.add(when, scope, problems);
             if let Some(reset_when) = reset_when {
-                let scope = Scope { key: &format!("interlock.{name} reset-when"), ..Scope::default() };
+                let scope = Scope { key: &format!("interlock.{name} reset-when"), guards: true, ..Scope::default() };
                 self.plan.interlocks[at + 1].reset_when = self.add(reset_when, scope, problems);
             }
         }
@@ -287,10 +288,16 @@ impl<'a> Builder<'a> {
     }
 
     fn add(&mut self, resolved: &Resolved, scope: Scope, problems: &mut Vec<Problem>) -> Register {
-        let operands = resolved.signals().map(|id| Operand {
-            register: self.register(id),
-            sent: self.plan.output_of(id).map(|output| self.plan.outputs[output].sent),
-            labels: Some(&self.parts.signals[id.index()].labels),
+        let owner = scope.owner.map(|owner| self.plan.signal(owner.register));
+        let operands = resolved.reads.iter().map(|&Read { signal, delayed }| {
+            let sent = self.plan.output_of(signal).map(|output| self.plan.outputs[output].sent);
+            let feeds_it = |owner| self.graph.upstream([signal], |_| false).contains(&owner);
+            Operand {
+                register: self.register(signal),
+                sent,
+                loops: (delayed || sent.is_some()) && owner.is_some_and(feeds_it),
+                labels: Some(&self.parts.signals[signal.index()].labels),
+            }
         });
         let operands: Vec<_> = operands.collect();
         let (plan, graph) = (&self.plan, self.graph);

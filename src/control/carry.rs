@@ -63,7 +63,10 @@ impl Control {
             self.gate.set_retiring(at, retiring);
             if retiring {
                 self.gate.stop(plan, at, Cause::Reload, 0.0);
+                // Its last chance: a value that happened to be the safe one may have left without arriving.
+                self.owe_afresh(plan, at);
                 self.touched.insert(plan.outputs[at].message);
+                self.changed.insert(plan.outputs[at].message);
             }
         }
         self.act(plan, now);

@@ -4,7 +4,7 @@
 use super::Control;
 use super::cause::{Cause, Refusal};
 use super::interlocks::Trip;
-use super::plan::{Plan, Tenure};
+use super::plan::{OutputPlan, Plan, Tenure, Writable};
 use crate::ids::{ClientId, InterlockId, SignalId};
 use crate::number::Number;
 use crate::time::Time;
@@ -34,19 +34,23 @@ impl Control {
     fn apply(&mut self, plan: &Plan, now: Time, client: Option<ClientId>, values: &[(SignalId, Number)]) {
         for &(signal, value) in values {
             let Some(writable) = plan.writable_of(signal) else { continue };
-            let is_retained = matches!(plan.writables[writable].tenure, Tenure::Kept { retain: true, .. });
-            self.stored_version += u64::from(is_retained && self.setting(writable) != Some(value));
+            let Writable { tenure, ref feeds, .. } = plan.writables[writable];
+            if self.setting(writable) != Some(value) {
+                self.stored_version += u64::from(matches!(tenure, Tenure::Kept { retain: true, .. }));
+                // A message waits for the cycle if any of its new values must, so that no frame carries half of a `set`.
+                for output in feeds.iter().map(|at| &plan.outputs[*at]).filter(|output| output.needs_cycle) {
+                    self.deferred.insert(output.message);
+                }
+            }
             self.leases.set(plan, now, client, writable, value);
-            self.gate.command(&plan.writables[writable].feeds);
+            self.gate.command(feeds);
         }
-        // A message waits for the cycle if any of its new values must, so that no frame carries half of a `set`.
         let outputs = || values.iter().filter_map(|(signal, _)| plan.output_of(*signal).zip(plan.writable_of(*signal)));
-        for (output, _) in outputs().filter(|(output, _)| plan.outputs[*output].is_read) {
-            self.deferred.insert(plan.outputs[output].message);
-        }
-        for (output, writable) in outputs() {
-            let message = plan.outputs[output].message;
-            if plan.messages[message].at_once && !self.deferred.contains(message) {
+        // On a muted device, those that come first can run only once the last has stopped muting it.
+        let rounds = if outputs().any(|(at, _)| self.gate.is_muted(plan.outputs[at].device)) { 2 } else { 1 };
+        for (at, writable) in (0..rounds).flat_map(|_| outputs()) {
+            let OutputPlan { message, needs_cycle, .. } = plan.outputs[at];
+            if plan.messages[message].at_once && !needs_cycle && !self.deferred.contains(message) {
                 self.take_up(plan, now, writable);
             }
         }

@@ -234,6 +234,8 @@ impl Gate {
         let position = match self.outputs[at].committed.stopped(output, cause.manner(), step) {
             // A muted device has stopped by its own means. Sending the old value again later would start it.
             Position::Holding(_) | Position::Easing(_) if self.is_muted(output.device) => Position::rest(output),
+            // A safe value outside the limits is a code for "off". The values between them and it mean nothing.
+            Position::Easing(value) if !plan.cells[output.register.index()].allows(value.into()) => Position::Safe,
             position => position,
         };
         self.place(plan, at, position, Some(cause));
@@ -310,7 +312,6 @@ impl Gate {
             let position = match before.committed {
                 Position::Running(value) if !allowed(value) && cell.has_rule => Position::Running(cell.clamp(value)),
                 Position::Running(value) | Position::Holding(value) if !allowed(value) => Position::rest(output),
-                Position::Easing(value) if !allowed(value.into()) => Position::rest(output),
                 Position::Safe => Position::rest(output),
                 position => position,
             };

@@ -38,11 +38,10 @@ use leases::Leases;
 pub use leases::MAX_CLIENTS;
 pub use outlet::Readiness;
 use pass::Pass;
-use plan::{Input, Plan};
+use plan::{Input, InterlockPlan, Plan};
 use rules::{Flaw, FlawKind, Machine, Register, Value};
 use worklist::Worklist;
 
-use crate::ids::InterlockId;
 use crate::number::Number;
 use crate::time::Time;
 
@@ -194,9 +193,13 @@ impl Control {
     }
 
     fn show_latches(&mut self, plan: &Plan, now: Time) {
-        for (at, interlock) in plan.interlocks.iter().enumerate() {
-            let holds = self.interlocks.holds(InterlockId::at(at));
-            self.put_good(interlock.register, Number::Int(holds.into()), now);
+        for (at, &InterlockPlan { register, .. }) in plan.interlocks.iter().enumerate() {
+            let latch = self.interlocks.latches()[at];
+            self.put_good(register, Number::Int((latch != Latch::Clear).into()), now);
+            // To a condition, one that waits is like a device that has not been heard.
+            if let Latch::Waiting(_) = latch {
+                self.machine.set(register, Value { loss: Flaw::new(FlawKind::Stale, register), ..Value::good(1.0) });
+            }
         }
     }
 

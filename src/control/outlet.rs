@@ -67,9 +67,13 @@ impl Control {
     /// Makes the message's next frame a safe one, whatever went before.
     pub fn owe_safe(&mut self, plan: &Plan, message: TxId) {
         for at in plan.messages[message.index()].outputs.clone() {
-            self.accounts[at].forget();
-            self.accounts[at].owe(&plan.outputs[at]);
+            self.owe_afresh(plan, at);
         }
+    }
+
+    pub(super) fn owe_afresh(&mut self, plan: &Plan, output: usize) {
+        self.accounts[output].forget();
+        self.accounts[output].owe(&plan.outputs[output]);
     }
 
     /// Whether the device has every safe value of the message that can be sent to it.

@@ -131,8 +131,8 @@ pub struct OutputPlan {
     pub spec: Output,
     /// Its safe value.
     pub safe: Option<Number>,
-    /// Whether a rule or a condition reads it.
-    pub is_read: bool,
+    /// Whether only a cycle can give it a new value: a rule drives it, or a rule or a condition reads it.
+    pub needs_cycle: bool,
     /// The writables that are commands and feed it.
     pub commands: Vec<usize>,
     /// The cells that feed it and have a function that can wind up.

@@ -60,11 +60,28 @@ pub fn outputs(signals: &[Signal], plan: &Plan, problems: &mut Vec<Problem>) {
     }
 }
 
-/// Refuses an interlock that its own tripping would keep true.
+/// Refuses an output that mutes its device until another of that device's has a value, which then it never has.
+pub fn mutes(signals: &[Signal], plan: &Plan, graph: &Graph, problems: &mut Vec<Problem>) {
+    for output in plan.outputs.iter().filter(|output| output.safe.is_none() || output.spec.on_loss == OnLoss::Mute) {
+        let id = plan.signal(output.register);
+        let needed = graph.upstream([id], |read| read != id && signals[read.index()].safe.is_some());
+        let mut others = needed.into_iter().skip(1).filter_map(|read| Some(&plan.outputs[plan.output_of(read)?]));
+        if let Some(other) = others.find(|other| other.device == output.device && other.safe.is_none()) {
+            let (signal, other) = (&signals[id.index()], &signals[plan.signal(other.register).index()].name);
+            let what =
+                format!("`{}` mutes its device while it waits for `{other}`, so neither would start", signal.name);
+            let help = format!("let both read the same command, or give `{other}` a safe value");
+            problems.push(Problem::error(signal.span, what).help(help));
+        }
+    }
+}
+
+/// Refuses an interlock that its own tripping would keep true, whatever the devices say. `rules` is by signal.
 pub fn interlocks<'a>(
     parts: &Parts,
     plan: &Plan,
     graph: &Graph,
+    rules: &[Option<Resolved>],
     conditions: impl Iterator<Item = &'a Resolved<'a>>,
     problems: &mut Vec<Problem>,
 ) {
@@ -81,10 +98,20 @@ pub fn interlocks<'a>(
                 plan.writable_of(signal).is_some_and(|command| plan.writables[command].feeds.iter().copied().any(holds))
             }
         };
-        if graph.upstream(when.signals(), is_held).into_iter().all(is_pinned)
-            && at_rest.get_or_insert_with(|| all_tripped(plan)).value(plan.interlocks[id.index()].when).truth()
-                != Some(false)
-        {
+        let upstream = graph.upstream(when.signals(), is_held);
+        let mut free = upstream.iter().filter(|signal| !is_pinned(**signal)).peekable();
+        let mut truth =
+            || at_rest.get_or_insert_with(|| all_tripped(plan)).value(plan.interlocks[id.index()].when).truth();
+        let is_stuck = if free.peek().is_none() {
+            truth() != Some(false)
+        } else {
+            // No device is heard in that state, so what is true there needs none of them, but for a `good`.
+            let mut expressions = upstream.iter().filter_map(|signal| rules[signal.index()].as_ref()).chain([when]);
+            free.all(|signal| matches!(parts.signals[signal.index()].source, Source::Device))
+                && !expressions.any(|rule| rule.expression.probes())
+                && truth() == Some(true)
+        };
+        if is_stuck {
             problems.push(
                 Problem::error(interlock.when.span, format!("the interlock `{}` could never be reset", interlock.name))
                     .help("its condition stays true while its outputs are safe and their commands are refused"),

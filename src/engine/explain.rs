@@ -37,6 +37,9 @@ impl Plan {
             Cause::Uncommanded => "no command since the start or the last fault".to_owned(),
             Cause::Stopped(signal) => format!("{} stopped", self.name(signal)),
             Cause::NotFinite(signal) => format!("{} invalid: its rule gave no finite number", self.name(signal)),
+            Cause::Stale(signal) if matches!(self.signal(signal).source, Source::Interlock(_)) => {
+                format!("{} waiting", self.name(signal))
+            }
             Cause::Stale(signal) => format!("{} stale", self.name(signal)),
             Cause::Invalid(signal) => format!("{} invalid", self.name(signal)),
             Cause::Interlock(interlock) => format!("held by interlock {}", self.interlock_name(interlock)),

@@ -171,7 +171,7 @@ impl Engine {
         self.state.core.control.events.pop()
     }
 
-    /// The outcome of a [`Command::Run`] that was accepted.
+    /// The outcome of a [`Command::Run`] that was accepted, unless its caller has disconnected.
     pub fn next_finished(&mut self) -> Option<(ClientId, Result<(), Refusal>)> {
         self.state.core.sequences.next_finished()
     }
@@ -210,7 +210,10 @@ impl Engine {
         (core.stalls, core.last_stall, core.is_stalled) = (core.stalls.wrapping_add(1), millis, true);
         core.weigh_outages(plan);
         core.control.events.push(Event::Stall(millis));
-        core.abort_sequences(plan, None, |id| Refusal::Aborted(id, Cause::Stall(millis)));
+        // An exit sequence gets no second run.
+        if core.leaving == Leaving::No {
+            core.abort_sequences(plan, None, |id| Refusal::Aborted(id, Cause::Stall(millis)));
+        }
         for ((wire, bus), sent) in self.state.wires.iter_mut().zip(&plan.spec.buses).zip(&plan.sent_on) {
             match (wire, &bus.traffic) {
                 (Wire::Stream(link), Traffic::Stream(protocol)) => link.reset(protocol, now),
@@ -230,7 +233,12 @@ impl Engine {
         let outcome = match command {
             Command::Set(_) if is_old => {
                 let so_far = core.last_cycle.filter(|_| now > core.stalls_at).map(|last| millis(now - last));
-                control.lock(&plan.control, now, client, Cause::Stall(so_far.unwrap_or(core.last_stall)));
+                let cause = if control.latches()[InterlockId::ESTOP.index()].is_tripped() {
+                    Cause::Interlock(InterlockId::ESTOP)
+                } else {
+                    Cause::Stall(so_far.unwrap_or(core.last_stall))
+                };
+                control.lock(&plan.control, now, client, cause);
                 Err(Refusal::Stalled)
             }
             Command::Reset(_) | Command::Run(_) if is_old => Err(Refusal::Stalled),
@@ -246,6 +254,7 @@ impl Engine {
             Command::Disconnect => {
                 control.release(&plan.control, now, client, None);
                 core.abort_sequences(plan, Some(client), Refusal::Abandoned);
+                core.sequences.forget(client);
                 Ok(())
             }
             Command::Estop => {
@@ -298,7 +307,10 @@ impl Core {
     fn sample(&mut self, plan: &Plan, now: Time) {
         for input in &plan.control.inputs {
             let cell = self.reader(plan, now).sensed(input.signal).unwrap_or_default();
-            self.control.sample(&plan.control, input, cell);
+            // At the very end nothing is polled or kept awake. That silence must not latch an interlock.
+            if self.leaving != Leaving::Last || cell.state != State::Stale {
+                self.control.sample(&plan.control, input, cell);
+            }
         }
     }
 

@@ -169,7 +169,8 @@ impl Engine {
 
 impl Core {
     fn take_over(&mut self, plan: &Plan, now: Time, (old, old_plan): (&mut Self, &Plan), carry: &Carry) {
-        (self.cycles, self.time, self.last_cycle, self.stalls) = (old.cycles, now, old.last_cycle, old.stalls);
+        (self.cycles, self.time, self.last_cycle) = (old.cycles, now, old.last_cycle);
+        (self.stalls, self.last_stall) = (old.stalls, old.last_stall);
         self.stalls_at = if now > old.stalls_at { old.stalls_at } else { now + plan.spec.stall };
         self.leaving = if old.leaving == Leaving::No { Leaving::No } else { Leaving::Last };
         for (from, to) in
@@ -207,6 +208,8 @@ impl Core {
             }
         }
         self.refresh(plan, now);
+        // This first look starts nothing, and lets the very next cycle see an edge.
+        self.watch_conditions(plan, now);
         for at in 0..plan.spec.sent.len() {
             self.outbox.changed(plan, &self.control, TxId::at(at), now, false);
         }

@@ -49,6 +49,11 @@ impl Sequences {
     pub fn next_finished(&mut self) -> Option<(ClientId, Result<(), Refusal>)> {
         self.finished.pop()
     }
+
+    /// Drops the outcomes of a caller that has gone: the next connection may have its id.
+    pub fn forget(&mut self, client: ClientId) {
+        self.finished.retain(|(caller, _)| *caller != client);
+    }
 }
 
 impl Core {

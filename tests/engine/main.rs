@@ -1,6 +1,7 @@
 //! The engine on a simulated clock, judged by what it puts on the wire.
 
 mod back_pressure;
+mod corners;
 mod faults;
 mod interlocks;
 mod leases;

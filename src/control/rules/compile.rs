@@ -18,6 +18,8 @@ pub struct Operand<'a> {
     pub register: Register,
     /// Where a condition finds it instead, if it is an output: its last sent value.
     pub sent: Option<Register>,
+    /// Whether it rests in turn on the rule that reads it. Only outputs, and what `prev` reads, need say so.
+    pub loops: bool,
     /// Its labels.
     pub labels: Option<&'a Labels>,
 }
@@ -25,7 +27,7 @@ pub struct Operand<'a> {
 impl Operand<'_> {
     /// A value with no labels.
     pub fn plain(register: Register) -> Self {
-        Self { register, sent: None, labels: None }
+        Self { register, sent: None, loops: false, labels: None }
     }
 }
 
@@ -185,17 +187,20 @@ impl Unit<'_> {
     }
 
     fn read(&mut self, operand: &Operand, node: &Node) -> Register {
-        if self.scope.owner.is_some() || node.probed || self.compiler.value_of(operand.register).is_some() {
-            return operand.register;
+        match (self.scope.owner, operand.sent) {
+            _ if node.probed || self.compiler.value_of(operand.register).is_some() => operand.register,
+            (None, Some(sent)) => sent,
+            (None, None) => self.emit(Function::Lenient, &[operand.register], node).result,
+            // An output that waited for itself to run would never start.
+            (Some(_), Some(_)) if operand.loops => self.emit(Function::Lenient, &[operand.register], node).result,
+            (Some(_), _) => operand.register,
         }
-        operand.sent.unwrap_or_else(|| self.emit(Function::Lenient, &[operand.register], node).result)
     }
 
     /// A label belongs to the signal that it is compared with, or else to the rule's own.
     fn label(&self, label: &str, node: &Node) -> Result<f64, Problem> {
         let compared = node.parent.filter(|parent| self.nodes[*parent].compares()).and_then(|parent| {
-            let within = self.start_of(parent)..parent;
-            self.named[within].iter().flatten().filter_map(|operand| operand.labels).find(|labels| !labels.0.is_empty())
+            self.names_in(parent).filter_map(|operand| operand.labels).find(|labels| !labels.0.is_empty())
         });
         let labels = compared.or(self.scope.owner.map(|owner| owner.labels)).filter(|labels| !labels.0.is_empty());
         let Some(labels) = labels else {
@@ -209,14 +214,15 @@ impl Unit<'_> {
         })
     }
 
-    /// The first node of the part that ends with the node `at`.
-    fn start_of(&self, mut at: usize) -> usize {
-        while let Kind::Call(_, arguments) = &self.nodes[at].kind
+    /// The names in the part that ends with the node `end`.
+    fn names_in(&self, end: usize) -> impl Iterator<Item = &Operand<'_>> {
+        let mut start = end;
+        while let Kind::Call(_, arguments) = &self.nodes[start].kind
             && let Some(first) = arguments.iter().flatten().min()
         {
-            at = *first;
+            start = *first;
         }
-        at
+        self.named[start..=end].iter().flatten().copied()
     }
 
     fn emit(&mut self, function: Function, operands: &[Register], node: &Node) -> &mut Op {
@@ -259,10 +265,11 @@ impl Unit<'_> {
             (Function::Good, [Some(input)]) if self.named[*input].is_some() => {
                 return Ok(self.emit(Function::GoodSignal, &operands, node).result);
             }
-            (Function::Prev, _) => {
+            (Function::Prev, [Some(input), ..]) => {
+                let flag = self.names_in(*input).any(|operand| operand.loops);
                 let recall = *self.emit(function, &operands[1..], node);
                 let store = self.compiler.op(Function::Store, &operands[..1], recall.result);
-                self.compiler.stores.push(Op { memory: recall.memory, ..store });
+                self.compiler.stores.push(Op { memory: recall.memory, flag, ..store });
                 return Ok(recall.result);
             }
             _ => {}
@@ -274,8 +281,7 @@ impl Unit<'_> {
 
     /// A register that holds when the newest sample behind the node `at` arrived.
     fn arrival(&mut self, at: usize, call: &Node) -> Register {
-        let read: Vec<_> =
-            self.named[self.start_of(at)..=at].iter().flatten().map(|operand| operand.register).collect();
+        let read: Vec<_> = self.names_in(at).map(|operand| operand.register).collect();
         let arrivals = self.scope.arrivals.map(|arrivals| arrivals(&read)).unwrap_or_default();
         arrivals.into_iter().reduce(|a, b| self.emit(Function::Max, &[a, b], call).result).unwrap_or_default()
     }

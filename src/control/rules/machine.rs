@@ -15,7 +15,7 @@ use super::value::{Flaw, FlawKind, Register, Value};
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Op {
     pub function: Function,
-    /// For `ramp`: whether it was given `from`.
+    /// For `ramp`: whether it was given `from`. For the store of a `prev`: whether it closes a loop.
     pub flag: bool,
     pub count: u16,
     pub first: u32,
@@ -143,15 +143,16 @@ impl Machine {
                 Function::Lenient => lenient(operand(0)),
                 Function::Prev => self.memories[op.memory as usize].recall(operand(0)),
                 Function::Store => {
-                    self.memories[op.memory as usize].store(operand(0), registers);
+                    self.memories[op.memory as usize].store(operand(0), op.flag, registers);
                     continue;
                 }
                 function if function.has_state() => {
                     let all = all();
                     let (memory, demand) = (&mut self.memories[op.memory as usize], self.demands[op.result.index()]);
-                    // To `held`, a command that nobody holds is an input of zero, not a gap in its input.
-                    let usable = if function == Function::Held { lenient(all) } else { all }.is_usable();
-                    let call = Call { memory, usable, step, demand };
+                    // To a switch, a command that nobody holds is an input of zero, not a gap in its input.
+                    let is_switch = matches!(function, Function::Held | Function::Hysteresis);
+                    let usable = if is_switch { lenient(all) } else { all }.is_usable();
+                    let call = Call { is_continuous: memory.rest_on(all.loss), memory, usable, step, demand };
                     let number = |at| operand(at).number;
                     all.giving(match function {
                         Function::Pid => call.pid(std::array::from_fn(number)),

@@ -50,6 +50,8 @@ pub struct Call<'a> {
     pub memory: &'a mut Memory,
     /// Whether all its arguments can be used.
     pub usable: bool,
+    /// False where a safe value has just taken a device's place in its arguments, or given it back.
+    pub is_continuous: bool,
     /// Seconds since the last run.
     pub step: f64,
     pub demand: Demand,
@@ -91,7 +93,8 @@ impl Call<'_> {
             return limit(present, min, max);
         }
         let error = target - actual;
-        let direct = ff + kp * error - kd * self.memory.slope.update(actual, arrived, before == Phase::Running);
+        let slope = self.memory.slope.update(actual, arrived, before == Phase::Running && self.is_continuous);
+        let direct = ff + kp * error - kd * slope;
         let integral = match before {
             Phase::Running => self.memory.level.number,
             // With no integral action, whatever it began with would stay as an offset for good.
@@ -146,7 +149,7 @@ impl Call<'_> {
 
     pub fn derivative(mut self, [input, arrived]: [f64; 2]) -> f64 {
         let running = self.enter(Mode::Run) == Phase::Running;
-        self.memory.slope.update(input, arrived, running && self.usable)
+        self.memory.slope.update(input, arrived, running && self.usable && self.is_continuous)
     }
 
     pub fn hysteresis(mut self, [input, low, high]: [f64; 3]) -> f64 {
@@ -154,13 +157,14 @@ impl Call<'_> {
         self.keep(f64::from(if self.usable { input >= high || (was && input > low) } else { was }))
     }
 
-    /// If `primed`, a first input that is true counts as having been true for ever.
+    /// If `primed`, a first input that is true counts as having been true for ever. A safe value is no input.
     pub fn held(mut self, [condition, time, primed]: [f64; 3]) -> f64 {
         let first = self.enter(Mode::Run) != Phase::Running;
+        let is_back = !self.is_continuous && self.memory.level.loss.is_none();
         let so_far = self.memory.level.number;
         let lasted = match () {
             () if condition == 0.0 || !self.usable => -1.0,
-            () if first && primed != 0.0 => f64::MAX,
+            () if primed != 0.0 && (first || is_back) => f64::MAX,
             () if first || so_far < 0.0 => 0.0,
             () => so_far + self.step,
         };
@@ -170,16 +174,27 @@ impl Call<'_> {
 }
 
 impl Memory {
+    /// Notes the device's loss that a call's arguments rest on, and says whether that is as in its last run.
+    pub fn rest_on(&mut self, loss: Flaw) -> bool {
+        std::mem::replace(&mut self.level.loss, loss) == loss
+    }
+
     /// What `prev` gives.
     pub fn recall(&self, initial: Value) -> Value {
         if self.phase == Phase::Running { self.level } else { initial.needing(self.level) }
     }
 
-    /// Keeps `value` for `prev`. A flaw is kept only while its origin still has it, or a loop would never lose it.
-    pub fn store(&mut self, value: Value, registers: &[Value]) {
+    /// Keeps `value` for `prev`. A loop goes on from its last usable number, and keeps a flaw only while its origin
+    /// still has it, or it would never lose it.
+    pub fn store(&mut self, value: Value, loops: bool, registers: &[Value]) {
+        if !loops {
+            (self.phase, self.level) = (Phase::Running, value);
+            return;
+        }
         let lasts = |flaw: Flaw, at_origin: fn(Value) -> bool| match flaw.origin().map(|at| registers[at.index()]) {
             Some(origin) if flaw.kind() == Some(FlawKind::NotFinite) && origin.number.is_finite() => Flaw::NONE,
             Some(origin) if at_origin(origin) => Flaw::NONE,
+            None if flaw != Flaw::NOT_FINITE_HERE => Flaw::NONE,
             _ => flaw,
         };
         if value.is_usable() {
@@ -191,6 +206,7 @@ impl Memory {
 
     /// This memory for another program, whose registers are not the same.
     pub fn carried(self) -> Self {
-        Self { level: Value::good(self.level.number), ..self }
+        let (flaw, loss) = (self.level.flaw.without_origin(), self.level.loss.without_origin());
+        Self { level: Value { flaw, loss, ..self.level }, ..self }
     }
 }

@@ -92,6 +92,11 @@ impl<'a> Expression<'a> {
         self.nodes.iter().find(|node| matches!(node.kind, Kind::Call(function, _) if test(function)))
     }
 
+    /// Whether it has a `good`, whose result is known even where its input is not.
+    pub fn probes(&self) -> bool {
+        self.calling(|function| function == Function::Good).is_some()
+    }
+
     /// Whether it has a `pid`, a `ramp` or an `integral`.
     pub fn winds_up(&self) -> bool {
         self.calling(Function::winds_up).is_some()

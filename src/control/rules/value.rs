@@ -63,6 +63,11 @@ impl Flaw {
         [Unheld, Stopped, NotFinite, Stale, Invalid].into_iter().find(|kind| *kind as u32 == self.0 >> Self::KIND_SHIFT)
     }
 
+    /// The same kind of flaw, as one that begins in the rule being computed.
+    pub fn without_origin(self) -> Self {
+        if self.is_none() { self } else { Self(self.0 | Self::ORIGIN) }
+    }
+
     /// The signal where it began, unless that is the rule being computed.
     pub fn origin(self) -> Option<Register> {
         Some(Register(self.0 & Self::ORIGIN)).filter(|origin| origin.0 != Self::ORIGIN)
