@@ -177,7 +177,8 @@ impl Builder {
         &self.received[id.index()]
     }
 
-    pub fn send(&mut self, message: Sent) -> TxId {
+    pub fn send(&mut self, mut message: Sent) -> TxId {
+        self.tables.amend_message(&mut message);
         self.sent.push(message);
         TxId::at(self.sent.len() - 1)
     }

@@ -23,6 +23,7 @@ use crate::problem::{Problem, Span, Text};
 const KINDS: [&str; 5] = ["can", "slcan", "uart", "tcp", "listen"];
 /// The longest name of a network interface, in bytes.
 const MAX_INTERFACE: usize = 15;
+const DEFAULT_BAUD: u32 = 115_200;
 
 /// A bus. It has exactly one of `can`, `slcan`, `uart`, `tcp` and `listen`.
 #[derive(Deserialize, JsonSchema)]
@@ -202,13 +203,13 @@ impl BusTable {
             "slcan" => Settings::Slcan { path, bitrate: bitrate.and(self.slcan_bitrate(b)), baud },
             "uart" => {
                 if self.baud.is_none() {
-                    let problem = Problem::error(name.span, format!("bus `{}` has no `baud`", name.text));
-                    b.report(problem.help("add the line's rate, as in `baud = 115200`"));
+                    let message = format!("bus `{}` has no `baud`, so it runs at {DEFAULT_BAUD}", name.text);
+                    let problem = Problem::warning(name.span, message);
+                    b.report(problem.help("add the rate that its devices use, as in `baud = 9600`"));
                 }
-                // A stand-in for a missing rate is so fast that the load check stays quiet.
                 Settings::Uart {
                     path,
-                    baud: baud.unwrap_or(u32::MAX),
+                    baud: baud.unwrap_or(DEFAULT_BAUD),
                     format: self.format(b),
                     rs485: is_on(self.rs485),
                 }

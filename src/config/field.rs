@@ -7,7 +7,6 @@ use serde::Deserialize;
 
 use super::builder::Builder;
 use super::value::{At, Both, Named, Real, Value};
-use super::wording::unknown;
 use crate::control::spec::{Signal, Source};
 use crate::number::{Labels, Number};
 use crate::problem::{Problem, Span, Text};
@@ -55,10 +54,12 @@ impl Slot {
 /// The type of this name, which has its byte order in it.
 pub fn word(b: &mut Builder, name: &At<String>) -> Option<Type> {
     Type::named(name, None).or_else(|| {
-        let problem = unknown("type", &name.text(), Type::names().iter().map(String::as_str));
+        let problem = Problem::error(name.span, format!("unknown type `{}`", name.value)).help(
+            "write `bool`, `u8` or `i8`, or `u`, `i` or `f` with its bits and byte order, as in `i16le` or `f32be`",
+        );
         b.fail(match Type::named(name, Some(Order::Big)) {
             Some(_) => problem.help(format!("say its byte order: `{0}le` or `{0}be`", name.value)),
-            None => problem,
+            None => problem.suggest(name, Type::names().iter().map(String::as_str)),
         })
     })
 }
@@ -105,7 +106,9 @@ impl LabelTable {
     pub fn over(&self, b: &mut Builder, base: &Labels) -> Labels {
         let mut labels = Labels::default();
         for (key, value) in &self.0.0 {
-            labels.0.extend(match (&value.value, key.text.parse::<Number>()) {
+            let hex = key.text.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok());
+            let number = hex.map_or_else(|| key.text.parse(), |hex| Ok(Number::from_i128(hex.into())));
+            labels.0.extend(match (&value.value, number) {
                 (Value::Number(number), _) => Some((*number, key.text.clone())),
                 (Value::Label(label), Ok(number)) if number.is_finite() => Some((number, label.clone())),
                 _ => b.fail(Problem::error(value.span, "a label stands for a number").help("write `{ IDLE = 1 }`")),

@@ -14,6 +14,7 @@ mod document;
 mod field;
 mod files;
 mod interlock;
+mod keys;
 mod message;
 mod profile;
 mod reader;

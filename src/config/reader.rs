@@ -10,6 +10,7 @@ use std::{fmt, ptr};
 use serde::de::value::{SeqDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Expected, IntoDeserializer, Unexpected, Visitor};
 
+use super::keys;
 use super::report::MAX_FINDINGS;
 use super::tree::{Kind, Node};
 use super::wording::{all_of, one_of, unknown};
@@ -28,6 +29,8 @@ pub mod request {
     pub const BOTH: &str = "$both";
     /// A number if the value is one or an expression for one, else the value as it is.
     pub const VALUE: &str = "$value";
+    /// The same, and a number need not be finite.
+    pub const MARKER: &str = "$marker";
 }
 
 /// The most wrong values that are looked for in one table. Each costs a pass over it.
@@ -161,7 +164,10 @@ impl<'a> Reader<'a> {
             let problem = match error {
                 Error::Reported => return Error::Reported,
                 Error::Placed(problem) => Some(*problem),
-                Error::Value(cause) => Some(Problem::error(self.node.span, format!("`{}` {cause}", self.key))),
+                Error::Value(cause) => Some(Problem {
+                    help: keys::example(self.key).map(|example| format!("write it like {example}")),
+                    ..Problem::error(self.node.span, format!("`{}` {cause}", self.key))
+                }),
                 Error::Missing(key) => self.missing(key),
             };
             self.job.wrong.borrow_mut().extend(problem.filter(|_| !self.guessed));
@@ -176,7 +182,8 @@ impl<'a> Reader<'a> {
             Some((written, _)) if matches!(self.keys, Keys::Any) => Some(unknown("key", written, [key])),
             _ => {
                 let problem = Problem::error(self.node.span, format!("`{}` has no `{key}`", self.key));
-                Some(problem.help(format!("add `{key} = ...`")))
+                let add = keys::example(key).map_or_else(|| format!("`{key} = ...`"), String::from);
+                Some(problem.help(format!("add {add}")))
             }
         }
     }
@@ -230,7 +237,13 @@ impl<'a> Reader<'a> {
         let known = || own.iter().chain(others).copied();
         known().find(|key| *key == written.text).or_else(|| {
             (self.job.unknown.borrow().len() <= 2 * MAX_FINDINGS).then_some(())?;
-            self.job.unknown.borrow_mut().push(unknown("key", written, known()));
+            let problem = unknown("key", written, known());
+            let is_slip = |key: &str| strsim::osa_distance(key, &written.text) == 1;
+            if let Some(home) = keys::home(&written.text).filter(|_| !known().any(is_slip)) {
+                self.job.unknown.borrow_mut().push(problem.help(home));
+                return None;
+            }
+            self.job.unknown.borrow_mut().push(problem);
             nearest(&written.text, known()).filter(|key| self.node.get(key).is_none())
         })
     }
@@ -313,8 +326,10 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, Error> {
-        if name != request::VALUE {
-            return visitor.visit_newtype_struct(self);
+        match (name, &self.node.kind) {
+            (request::MARKER, Kind::Number(number)) => return visit_number(*number, visitor),
+            (request::VALUE | request::MARKER, _) => {}
+            _ => return visitor.visit_newtype_struct(self),
         }
         match self.number("") {
             Ok(number) => visit_number(number, visitor),

@@ -13,7 +13,7 @@ use super::profile::Entry;
 use super::reader::Manner;
 use super::value::{At, Period, Value};
 use crate::control::spec::{self, DEFAULT_LEASE, Output, Signal, Source};
-use crate::engine::spec::ReceivedField;
+use crate::engine::spec::{ReceivedField, Sent};
 use crate::ids::SignalId;
 use crate::names::nearest;
 use crate::number::Number;
@@ -43,6 +43,10 @@ struct SignalTable {
     safe_rate: Option<At<f64>>,
     /// Whether an output runs whenever it has no fault, without a command.
     autostart: Option<At<bool>>,
+    /// `false` is the same as in the table of an output's message or register.
+    at_once: Option<At<bool>>,
+    /// `false` is the same as in the table of an output's message or register.
+    together: Option<At<bool>>,
     /// Its unit.
     unit: Option<String>,
     /// Names for its values.
@@ -74,6 +78,19 @@ pub struct Tables {
     by_name: HashMap<String, Unclaimed>,
     /// The fields that have no signal, as nothing sends them or they are counters or checksums.
     dormant: HashSet<String>,
+    /// The outputs that have `at-once = false`.
+    not_at_once: HashSet<SignalId>,
+    /// The outputs that have `together = false`.
+    not_together: HashSet<SignalId>,
+}
+
+impl Tables {
+    /// Turns off in a message what the table of any of its outputs does.
+    pub fn amend_message(&self, sent: &mut Sent) {
+        let is_on = |off: &HashSet<SignalId>| !sent.outputs.iter().any(|(output, _)| off.contains(output));
+        sent.at_once &= is_on(&self.not_at_once);
+        sent.together &= is_on(&self.not_together);
+    }
 }
 
 pub fn read(b: &mut Builder, entries: Vec<Entry>) {
@@ -119,7 +136,10 @@ impl Builder {
             found.table
         });
         table.amend_output(self, field, &mut signal);
-        self.add_signal(signal)
+        let id = self.add_signal(signal);
+        self.tables.not_at_once.extend(table.at_once.map(|_| id));
+        self.tables.not_together.extend(table.together.map(|_| id));
+        id
     }
 
     /// Adds the signal of a fixed field, unless it is there. That overrides a profile's table for it.
@@ -139,7 +159,7 @@ impl Builder {
 
 /// Makes signals of the tables that no device has claimed.
 pub fn lower_rest(b: &mut Builder) {
-    let Tables { by_name, dormant } = take(&mut b.tables);
+    let Tables { by_name, dormant, .. } = take(&mut b.tables);
     let mut rest: Vec<Unclaimed> = by_name.into_values().collect();
     rest.sort_by(|a, b| (a.name.span, &a.name.text).cmp(&(b.name.span, &b.name.text)));
     let devices: HashSet<String> = b.devices.iter().map(|device| device.name.clone()).collect();
@@ -188,8 +208,13 @@ fn first_written<const N: usize>(keys: [(&'static str, Option<Span>); N]) -> Opt
 impl SignalTable {
     /// A key that only an output may have.
     fn output_key(&self) -> Option<(&'static str, Span)> {
-        let (on_loss, rate) = (At::place(&self.on_loss), At::place(&self.safe_rate));
-        first_written([("on-loss", on_loss), ("safe-rate", rate), ("autostart", At::place(&self.autostart))])
+        first_written([
+            ("on-loss", At::place(&self.on_loss)),
+            ("safe-rate", At::place(&self.safe_rate)),
+            ("autostart", At::place(&self.autostart)),
+            ("at-once", At::place(&self.at_once)),
+            ("together", At::place(&self.together)),
+        ])
     }
 
     /// A key that a signal from a device may not have.
@@ -228,11 +253,26 @@ impl SignalTable {
         let held = |limit: Option<Number>| limit.filter(|limit| field.field.fits(*limit));
         (signal.min, signal.max) = (held(signal.min).or(Some(least)), held(signal.max).or(Some(most)));
         self.describe(b, signal);
-        let written =
-            [("min", &self.min, signal.min), ("max", &self.max, signal.max), ("safe", &self.safe, signal.safe)];
-        for (key, at, value) in written {
-            if let Some((at, value)) = at.as_ref().zip(value) {
+        let limits = [("min", &self.min, &mut signal.min, least), ("max", &self.max, &mut signal.max, most)];
+        for (key, at, limit, end) in limits {
+            let Some((at, value)) = at.as_ref().zip(*limit).filter(|(_, value)| !field.field.fits(*value)) else {
+                continue;
+            };
+            if (key == "min") == (value < least) {
+                let message = format!("`{key}` is {value}, which does not fit in `{}`, so it is {end}", field.name);
+                b.report(Problem::warning(at.span, message).help(format!("the field holds {least} to {most}")));
+                *limit = Some(end);
+            } else {
                 field.check_fits(b, &format!("`{key}`"), value, at.span);
+            }
+        }
+        if let Some((at, safe)) = self.safe.as_ref().zip(signal.safe) {
+            field.check_fits(b, "`safe`", safe, at.span);
+        }
+        for (key, flag) in [("at-once", self.at_once), ("together", self.together)] {
+            if let Some(flag) = flag.filter(|flag| flag.value) {
+                let problem = Problem::error(flag.span, format!("one output can only turn `{key}` off"));
+                b.report(problem.help("move it to the table of the message or the register"));
             }
         }
         self.drive(b, signal);
@@ -296,6 +336,11 @@ impl SignalTable {
                     let problem =
                         Problem::error(written.span, format!("`initial` is {value}, outside `min` and `max`"));
                     b.report(problem.help("change it, or widen the limits"));
+                }
+                if let Some((_, safe)) = initial.zip(signal.safe).filter(|(initial, safe)| initial != safe) {
+                    let message =
+                        format!("`{}` has a safe value, so it is a command, and starts at {safe}", signal.name);
+                    b.report(Problem::warning(written.span, message).help("make `initial` the same, or remove `safe`"));
                 }
                 Source::Setting { initial: initial.unwrap_or(Number::ZERO), retain: retain.is_some() }
             }

@@ -262,7 +262,9 @@ scalar!(Period, "string", "a duration above zero and up to a year, such as \"50m
 #[derive(Clone, Copy, Debug)]
 pub struct Interval(pub Duration);
 
-scalar!(Interval, "string", "a duration of up to a year, such as \"50ms\"", |it| it.duration().map(Interval));
+scalar!(Interval, "string", "a duration of up to a year, such as \"50ms\", or \"none\"", |it| {
+    if it.is("none") { Some(Duration::ZERO) } else { it.duration() }.map(Interval)
+});
 
 /// How old a message may be.
 #[derive(Clone, Copy, Debug)]
@@ -312,7 +314,13 @@ pub enum Value {
 
 impl<'de> Deserialize<'de> for Value {
     fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
-        Ok(match reader.deserialize_newtype_struct(request::VALUE, Wanted("a number or a label"))? {
+        Self::read(reader, request::VALUE)
+    }
+}
+
+impl Value {
+    fn read<'de, D: Deserializer<'de>>(reader: D, request: &'static str) -> Result<Self, D::Error> {
+        Ok(match reader.deserialize_newtype_struct(request, Wanted("a number or a label"))? {
             Scalar::Bool(value) => Self::Number(Number::Int(value.into())),
             Scalar::Number(number) => Self::Number(number),
             Scalar::Text(label) => Self::Label(label),
@@ -321,6 +329,18 @@ impl<'de> Deserialize<'de> for Value {
 }
 
 schema!(Value, |_| json_schema!({ "type": ["number", "string", "boolean"] }));
+
+/// A value that stands for "none", and so may be `nan` or `inf`.
+#[derive(Clone, Debug)]
+pub struct Marker(pub Value);
+
+impl<'de> Deserialize<'de> for Marker {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        Value::read(reader, request::MARKER).map(Self)
+    }
+}
+
+schema!(Marker, |generator| generator.subschema_for::<Value>());
 
 /// Bytes, written as `"B5 62"`, `[0xB5, 0x62]` or `0x0F`.
 #[derive(Clone, Debug, Default)]
@@ -345,7 +365,8 @@ impl<'de> Visitor<'de> for Bytes {
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Self, E> {
         let digit = |digit: u8| char::from(digit).to_digit(16).map(|digit| digit as u8);
-        let pairs = text.split_ascii_whitespace().flat_map(|word| word.as_bytes().chunks(2));
+        let words = text.split_ascii_whitespace().map(|word| word.strip_prefix("0x").unwrap_or(word));
+        let pairs = words.flat_map(|word| word.as_bytes().chunks(2));
         let bytes: Option<_> = pairs.map(|pair| Some(digit(*pair.first()?)? << 4 | digit(*pair.get(1)?)?)).collect();
         bytes.map(Self).ok_or_else(|| E::invalid_value(Unexpected::Str(text), &self))
     }

@@ -84,17 +84,17 @@ enum Encoding {
 }
 
 impl FrameTable {
-    pub fn lower(self, b: &mut Builder, span: Span) -> Option<Framing> {
+    pub fn lower(&self, b: &mut Builder, span: Span) -> Option<Framing> {
         let length = self.length(b, span);
         let id = self.id.as_ref().map_or(Some(None), |id| whole_number(b, id, id.span).map(Some));
         let checksum = self.checksum.as_ref().map_or(Some(None), |checksum| check(b, checksum).map(Some));
         let mut framing = Framing {
-            start: self.start.0,
+            start: self.start.0.clone(),
             length: length?,
             id: id?,
             payload: 0,
             checksum: checksum?,
-            end: self.end.0,
+            end: self.end.0.clone(),
             gap: self.gap.map(|gap| gap.0),
             stuffing: self.encoding.map(|encoding| match encoding {
                 Encoding::Cobs => Stuffing::Cobs,
@@ -102,6 +102,7 @@ impl FrameTable {
             }),
         };
         framing.payload = self.payload.map_or(framing.header(), usize::from);
+        self.size_sum(b, &mut framing);
 
         let (shortest, longest) = (framing.shortest(), framing.longest());
         if longest < shortest {
@@ -121,6 +122,21 @@ impl FrameTable {
             return b.fail(problem.help("add `start`, `end`, `checksum`, `gap` or `encoding`"));
         }
         Some(framing)
+    }
+
+    /// Widens a sum whose name has no size to the bytes that `add` leaves for it. In a message, its field does that.
+    fn size_sum(&self, b: &mut Builder, framing: &mut Framing) -> Option<()> {
+        let kind = match &self.checksum.as_ref()?.value {
+            Either::Plain(kind) => kind,
+            Either::Table(table) => table.common.kind.as_ref()?,
+        };
+        let Length::Counted { add, .. } = framing.length else { return None };
+        let room = usize::try_from(add).ok()?.checked_sub(framing.payload + framing.end.len())?;
+        let check = framing.checksum.as_mut().filter(|_| room == 2 && !kind.contains(char::is_numeric))?;
+        check.checksum = check.checksum.sized(16)?;
+        let message = format!("`{}` is taken to have 16 bits, as `add` leaves two bytes for it", kind.value);
+        b.report(Problem::warning(kind.span, message).help(format!("say which: \"{0}-16\" or \"{0}-8\"", kind.value)));
+        Some(())
     }
 
     fn length(&self, b: &mut Builder, span: Span) -> Option<Length> {

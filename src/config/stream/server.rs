@@ -9,7 +9,7 @@ use crate::config::builder::Builder;
 use crate::config::bus::Bus;
 use crate::config::device::Device;
 use crate::config::field::Meaning;
-use crate::config::value::{At, Both, Named, Value};
+use crate::config::value::{At, Both, Marker, Named, Value};
 use crate::control::spec::Source;
 use crate::problem::Problem;
 use crate::protocol::field::Kind;
@@ -35,7 +35,7 @@ struct Served {
     /// Whether a client may write it. Its signal must be a setting.
     write: Option<At<bool>>,
     /// What it serves while the signal is not good. Default: exception 4.
-    invalid: Option<At<Value>>,
+    invalid: Option<At<Marker>>,
     /// Its lowest bit within the word, counted from the least significant. Alone, it selects one bit.
     bit: Option<u32>,
     /// How many bits it has. Default: the whole word.
@@ -99,11 +99,15 @@ fn serve(b: &mut Builder, Placed { block, mut def, keys }: Placed<Served>) -> Op
         }
     }
     def.labels = b.signal(signal).labels.clone();
-    let invalid = match &keys.invalid {
-        Some(At { value: Value::Number(number), .. }) if !number.is_finite() && def.field.kind() == Kind::Float => {
-            Some(*number)
+    let invalid = match keys.invalid {
+        Some(At { value: Marker(Value::Number(number)), span }) if !number.is_finite() => {
+            if def.field.kind() != Kind::Float {
+                let problem = Problem::error(span, format!("`{}` is no float, so it cannot be {number}", def.name));
+                return b.fail(problem.help("give a number that it can hold, or make its `type` \"f32\""));
+            }
+            Some(number)
         }
-        Some(written) => Some(def.value(b, written)?),
+        Some(At { value: Marker(value), span }) => Some(def.value(b, &At { value, span })?),
         None => None,
     };
     let (table, address, count) = (block.table, block.address, block.count);

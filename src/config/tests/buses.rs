@@ -25,12 +25,18 @@ fn a_bus_that_cannot_be_opened_as_written_is_refused() {
     assert_error("[bus.a]\nslcan = ''", "'", "names nothing");
     assert_error("[bus.a]\ncan = '/dev/ttyACM0'", "/dev", "an adapter on a tty is `slcan`");
     assert_error("[bus.a]\ncan = 'can0'\nbaud = 9600", "9600", "`baud` means nothing on a `can` bus");
-    assert_error("[bus.a]\nuart = 'tty'", "a]", "has no `baud`");
     assert_error("[bus.a]\nuart = 'tty'\nbaud = 0", "0", "cannot be 0");
     assert_error("[bus.a]\nuart = 'tty'\nbaud = 9600\nformat = '8X1'", "8X1", "parity N, E or O");
     assert_error("[bus.a]\nslcan = 'tty'\nbitrate = 400000", "400000", "`500000`");
     assert_error("[bus.a]\ntcp = 'plc'", "plc", "not a host and a port");
     assert_error("[bus.a]\ncan = 'can0'\n[bus.b]\ncan = 'can0'", "b]", "`a` and `b` are both can0");
+}
+
+#[test]
+fn a_line_without_a_rate_runs_at_115200_with_a_warning() {
+    let config = load("[bus.a]\nuart = 'tty'");
+    assert!(matches!(config.buses[0], Settings::Uart { baud: 115_200, .. }));
+    assert!(config.warnings.to_string().contains("has no `baud`"));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod buses;
 mod can;
 mod document;
+mod hints;
 mod profiles;
 mod sending;
 mod signals;

@@ -35,7 +35,33 @@ fn an_outputs_limits_are_the_dbcs_range_within_what_its_field_holds() {
 fn a_safe_value_need_only_fit_the_field() {
     assert_eq!(load(&pump_with("min = 100\nsafe = -1")).frames(), ["200#FEFF0064"]);
     assert_error(&pump_with("safe = 20000"), "20000", "the field holds -16384 to 16383.5");
-    assert_error(&pump_with("safe = 0\nmax = 20000"), "20000", "`max` is 20000, which does not fit");
+}
+
+#[test]
+fn limits_that_are_wider_than_the_field_are_narrowed_with_a_warning() {
+    let config = load(&pump_with("safe = 0\nmin = -20000\nmax = 20000"));
+    let speed = config.signal("pump.Command.Speed");
+    assert_eq!([speed.min, speed.max].map(|limit| limit.unwrap().as_f64()), [-16384.0, 16383.5]);
+    assert!(config.warnings.to_string().contains("`max` is 20000, which does not fit"));
+    assert_error(&pump_with("safe = 0\nmin = 20000\nmax = 30000"), "20000", "`min` is 20000, which does not fit");
+}
+
+#[test]
+fn an_output_may_turn_off_at_once_and_together_for_its_message() {
+    let flags = |keys| {
+        let config = load(&pump_with(keys));
+        (config.sent()[0].at_once, config.sent()[0].together)
+    };
+    assert_eq!(flags("safe = 0"), (true, true));
+    assert_eq!(flags("safe = 0\nat-once = false"), (false, true));
+    assert_eq!(flags("safe = 0\ntogether = false"), (true, false));
+    assert_error(&pump_with("safe = 0\nat-once = true"), "true", "table of the message");
+}
+
+#[test]
+fn an_initial_value_that_a_safe_one_overrides_is_warned_of() {
+    assert!(load("[signal.a]\ninitial = 5\nsafe = 0").warnings.to_string().contains("starts at 0"));
+    assert!(load("[signal.a]\ninitial = 0.0\nsafe = 0").warnings.is_empty());
 }
 
 #[test]

@@ -176,6 +176,20 @@ fn a_frame_that_is_half_read_survives_a_reload() {
 }
 
 #[test]
+fn a_sum_without_a_size_takes_the_bytes_that_the_length_leaves_for_it() {
+    let frame = JBD.replace("negated-sum-16", "negated sum").replace("'DD'", "'0xDD'");
+    for (frame, bytes) in [
+        (frame.clone(), "DD 03 00 02 12 34 FF B8 77"),
+        (frame.replace("add = 7", "add = 6"), "DD 03 00 02 12 34 B8 77"),
+    ] {
+        let mut rig = Rig::new(&on_uart(9600, &device(&frame, &format!("id = 0x0300\n{VALUE}"))));
+        rig.hear(&hex(bytes));
+        rig.run(ms(5));
+        assert_eq!(rig.good("x.M.value"), Some(4660.0), "{bytes}");
+    }
+}
+
+#[test]
 fn each_mistake_in_a_framing_is_named() {
     for (frame, message, part) in [
         ("start = 1", VALUE, "where these frames end"),

@@ -67,6 +67,13 @@ fn a_signal_that_is_not_good_is_its_invalid_value_or_exception_4() {
 }
 
 #[test]
+fn a_float_may_be_served_as_nan_while_its_signal_is_not_good() {
+    let register = "x = { input = 8, type = 'f32', signal = 'target', invalid = nan }\n[signal.gain]";
+    let rig = &mut Rig::new(&on_uart(19_200, &DEVICE.replace("[signal.gain]", register)));
+    check(rig, "04 00 08 00 02", "04 04 7F C0 00 00");
+}
+
+#[test]
 fn each_write_function_reaches_its_settings() {
     let rig = &mut serial();
     check(rig, "10 00 00 00 03 06 3F C0 00 00 00 C8", "10 00 00 00 03");
@@ -199,6 +206,7 @@ fn each_mistake_in_a_served_register_is_named() {
         ("holding = 1, signal = 'gain'", "overlaps"),
         ("holding = 2, signal = 'gain'", "shares bits"),
         ("holding = 20, signal = 'gain', invalid = -1", "does not fit"),
+        ("holding = 20, signal = 'gain', invalid = nan", "is no float"),
     ] {
         assert_refused(&listening().replace("[signal.gain]", &format!("x = {{ {register} }}\n[signal.gain]")), part);
     }
