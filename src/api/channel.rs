@@ -148,12 +148,22 @@ impl Endpoint {
         !self.done.is_empty()
     }
 
-    /// Shows the engine's state to readers, and answers the orders that were applied. It follows every cycle too.
-    pub fn publish(&mut self, engine: &mut Engine) {
+    /// Shows the engine's state to readers, and wakes nobody.
+    pub fn show(&mut self, engine: &mut Engine) {
+        self.write_image(engine);
+    }
+
+    fn write_image(&mut self, engine: &mut Engine) -> Landmarks {
         let image = self.images.input_buffer_mut();
         engine.publish(image);
         let now = Landmarks { cycle: image.cycle(), stalls: image.stalls(), stored_version: image.stored_version() };
         self.images.publish();
+        now
+    }
+
+    /// Shows the engine's state to readers, and answers the orders that were applied. It follows every cycle too.
+    pub fn publish(&mut self, engine: &mut Engine) {
+        let now = self.write_image(engine);
         let before = mem::replace(&mut self.published, now);
         let mut ring = !self.done.is_empty()
             || (now.stalls, now.stored_version) != (before.stalls, before.stored_version)

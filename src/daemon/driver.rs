@@ -6,8 +6,10 @@ use std::time::Duration;
 use nix::time::ClockId;
 
 use crate::api::{Endpoint, Publication};
+use crate::engine::spec::Traffic;
 use crate::engine::{Carry, Engine, Event, Plan, Refusal, Stored};
 use crate::ids::BusId;
+use crate::protocol::link::Protocol;
 use crate::protocol::wire::{Input, Packet};
 use crate::time::Time;
 
@@ -89,7 +91,23 @@ impl Driver {
     /// Offers a bus what is due. Returns when to offer again at the latest.
     #[inline]
     pub fn transmit(&mut self, now: Time, bus: BusId, send: &mut impl FnMut(Packet<'_>) -> bool) -> Time {
+        let traffic = &self.engine.plan().spec().buses[bus.index()].traffic;
+        if matches!(traffic, Traffic::Stream(Protocol::ModbusServer(_))) {
+            self.show_before_reply(now, bus);
+        }
         self.engine.transmit(now, bus, send)
+    }
+
+    /// Has a server work out its replies and keep them, so that `get` shows a write before it is acknowledged.
+    fn show_before_reply(&mut self, now: Time, bus: BusId) {
+        let mut has_reply = false;
+        self.engine.transmit(now, bus, &mut |_| {
+            has_reply = true;
+            false
+        });
+        if let Some(endpoint) = self.endpoint.as_mut().filter(|_| has_reply) {
+            endpoint.show(&mut self.engine);
+        }
     }
 
     /// Carries out the commands that wait. True if there were any.

@@ -5,6 +5,7 @@ mod leaving;
 mod outages;
 mod privileges;
 mod reload;
+mod served;
 mod state;
 mod timers;
 
