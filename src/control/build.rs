@@ -97,10 +97,15 @@ fn resolve<'a>(text: &'a Text, names: &Names<SignalId>, problems: &mut Vec<Probl
             continue;
         }
         let problem = Problem::error(span, format!("there is no signal `{name}`"));
-        problems.push(match names.glob(&format!("{name}-*")).next() {
-            Some(_) => problem.help("a name with a `-` in it goes in backquotes: `left-wheel.Status.Speed`"),
-            None if problems.len() < MAX_SUGGESTIONS => problem.suggest(name, names.names()),
-            None => problem,
+        if names.glob(&format!("{name}-*")).next().is_some() {
+            problems.push(problem.help("a name with a `-` in it goes in backquotes: `left-wheel.Status.Speed`"));
+            // What follows is the rest of that name.
+            break;
+        }
+        problems.push(match name {
+            "pi" | "PI" => problem.help("there are no named constants: write 3.141592653589793"),
+            _ if problems.len() < MAX_SUGGESTIONS => problem.suggest(name, names.names()),
+            _ => problem,
         });
     }
     Some(Resolved { expression, reads })

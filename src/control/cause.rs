@@ -79,6 +79,8 @@ pub enum Refusal {
     Owned(SignalId, ClientId),
     /// An output that the signal feeds has a fault.
     Fault(SignalId, Cause),
+    /// That fault is an interlock that has yet to be computed, for this cause.
+    Waiting(SignalId, InterlockId, Cause),
     /// The connection lost its leases, and has not called `release` since.
     Locked(SignalId, Cause),
     /// The setting has not been written its safe value since the start or its last fault.
@@ -105,7 +107,7 @@ impl Refusal {
         match *self {
             Self::NotWritable(signal) | Self::NotAcknowledged(signal) => Some(signal),
             Self::OutOfRange(signal, _) | Self::Owned(signal, _) => Some(signal),
-            Self::Fault(signal, _) | Self::Locked(signal, _) => Some(signal),
+            Self::Fault(signal, _) | Self::Waiting(signal, ..) | Self::Locked(signal, _) => Some(signal),
             _ => None,
         }
     }
@@ -116,7 +118,7 @@ impl Refusal {
             Self::NotWritable(_) => "not-writable",
             Self::OutOfRange(..) => "out-of-range",
             Self::Owned(..) => "owned",
-            Self::Fault(..) => "fault",
+            Self::Fault(..) | Self::Waiting(..) => "fault",
             Self::Locked(..) => "lease-lost",
             Self::NotAcknowledged(_) => "write-safe-first",
             Self::Stalled => "stall",

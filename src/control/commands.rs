@@ -3,7 +3,7 @@
 
 use super::Control;
 use super::cause::{Cause, Refusal};
-use super::interlocks::Trip;
+use super::interlocks::{Latch, Trip};
 use super::plan::{OutputPlan, Plan, Tenure, Writable};
 use crate::ids::{ClientId, InterlockId, SignalId};
 use crate::number::Number;
@@ -28,6 +28,11 @@ impl Control {
             (Err(_), _) => {}
         }
         self.act(plan, now);
+        if let Err(Refusal::Fault(signal, Cause::Interlock(interlock))) = outcome
+            && let Latch::Waiting(Some(cause)) = self.latches()[interlock.index()]
+        {
+            return Err(Refusal::Waiting(signal, interlock, cause));
+        }
         outcome
     }
 

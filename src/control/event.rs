@@ -45,6 +45,7 @@ impl Event {
         match self {
             Self::Started(_) | Self::SequenceStarted(_) => false,
             Self::Stopped(_, cause) => !matches!(cause, Cause::Unheld(_) | Cause::Reload | Cause::Exit),
+            Self::LeasesLost(cause) => *cause != Cause::Exit,
             Self::Interlock(_, latch) => matches!(latch, Latch::Tripped(_)),
             Self::Device(_, well) | Self::Bus(_, well) => !well,
             Self::SequenceEnded(_, outcome) => outcome.is_err(),

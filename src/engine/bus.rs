@@ -61,6 +61,7 @@ impl Engine {
         let status = &mut core.buses[bus.index()];
         match (input, wire, &plan.spec.buses[bus.index()].traffic) {
             (Input::Errors(count), ..) => status.errors += u64::from(count),
+            (Input::Discarded(count), ..) => status.dropped += u64::from(count),
             (Input::Dropped(count), wire, _) => {
                 status.dropped += u64::from(count);
                 if let Wire::Can(can) = wire {

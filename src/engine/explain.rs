@@ -69,6 +69,12 @@ impl Plan {
                     self.explain_cause(cause)
                 )
             }
+            Refusal::Waiting(_, interlock, cause) => format!(
+                "it feeds an output held by interlock {}, which is waiting: {}; once that is mended, call `release` and \
+                 set it again",
+                self.interlock_name(interlock),
+                self.explain_blindness(cause)
+            ),
             Refusal::Locked(_, cause) => {
                 format!(
                     "this connection lost its leases ({}); call `release`, then set it again",
@@ -125,7 +131,9 @@ impl Plan {
 
     fn explain_source(&self, signal: SignalId) -> String {
         let source = match self.signal(signal).source {
-            Source::Device => "it comes from a device",
+            Source::Device => {
+                "it comes from a device (to command it, give its message a `send`, or its register `write = true`)"
+            }
             Source::Rule(_) => "a rule computes it",
             Source::Fixed(_) => "the config fixes it",
             Source::Interlock(_) => return "it is an interlock; use `estop` or `reset`".to_owned(),
@@ -163,9 +171,10 @@ impl Plan {
             Latch::Tripped(Trip::Condition) => {
                 Some(self.explain_condition(interlock).replace("` is true", "` was true"))
             }
-            Latch::Tripped(Trip::Stored) => {
+            Latch::Tripped(Trip::Stored) if interlock == InterlockId::ESTOP => {
                 Some("latched before this start, or the stored state was unreadable".to_owned())
             }
+            Latch::Tripped(Trip::Stored) => Some("latched before this start".to_owned()),
         }
     }
 

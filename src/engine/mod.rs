@@ -196,10 +196,10 @@ impl Engine {
         core.follow(plan, now, false);
         for (at, sent) in plan.spec.sent.iter().enumerate() {
             let bus = plan.bus_of(sent.device).index();
-            let missed_a_turn =
-                core.outbox.tick(plan, TxId::at(at), now) && matches!(self.state.wires[bus], Wire::Can(_));
-            if missed_a_turn && core.buses[bus].up && core.due(plan, now, TxId::at(at)).is_some() {
-                core.buses[bus].dropped += 1;
+            let has_turn = core.outbox.tick(plan, TxId::at(at), now) && matches!(self.state.wires[bus], Wire::Can(_));
+            if has_turn && core.buses[bus].up && core.due(plan, now, TxId::at(at)).is_some() {
+                let missed_the_last = std::mem::replace(&mut core.outbox.messages[at].has_unused_turn, true);
+                core.buses[bus].dropped += u64::from(missed_the_last);
             }
         }
     }
@@ -217,7 +217,7 @@ impl Engine {
         for ((wire, bus), sent) in self.state.wires.iter_mut().zip(&plan.spec.buses).zip(&plan.sent_on) {
             match (wire, &bus.traffic) {
                 (Wire::Stream(link), Traffic::Stream(protocol)) => link.reset(protocol, now),
-                (Wire::Can(can), _) => can.unconfirmed.excuse(now),
+                (Wire::Can(can), _) => can.unconfirmed.progress(now),
                 _ => {}
             }
             core.start_afresh(plan, now, sent);

@@ -32,6 +32,8 @@ pub struct Outgoing {
     pub is_under_way: bool,
     /// The exception code that its last write got.
     pub rejected: Option<u8>,
+    /// Whether its period has come while it could go, and it has not gone since.
+    pub has_unused_turn: bool,
     is_listed: bool,
     is_prompted: bool,
     next_prompt: Time,
@@ -91,7 +93,7 @@ impl Outbox {
         }
     }
 
-    /// Requests a message whose period has come. Returns whether its last request was still waiting.
+    /// Requests a message whose period has come. Returns whether it has.
     pub fn tick(&mut self, plan: &Plan, id: TxId, now: Time) -> bool {
         let (Schedule::Every(period) | Schedule::OnChangeAndEvery(period) | Schedule::Poll(period)) =
             plan.sent(id).schedule
@@ -99,16 +101,16 @@ impl Outbox {
             return false;
         };
         let message = &mut self.messages[id.index()];
-        // The nearest cycle takes it, so that a cycle's jitter does not cost a whole one.
+        // The nearest cycle takes it, so that a cycle's jitter does not cost a whole one. One as short as the cycle
+        // goes in every cycle, however late the last was.
         let reach = now + plan.spec.period / 2;
-        if message.next_period > reach {
+        if message.next_period > reach && period > plan.spec.period {
             return false;
         }
         let on_time = message.next_period + period;
         message.next_period = if on_time > reach { on_time } else { now + period };
-        let was_waiting = message.waiting.is_some_and(|since| since < now);
         self.request(plan, id, now);
-        was_waiting
+        true
     }
 
     /// Requests a message whose values have changed, if its schedule says so. `by_command` is between two cycles.
@@ -148,7 +150,7 @@ impl Outbox {
         let message = &mut self.messages[id.index()];
         fill(plan.sent(id), control.offers(&plan.control, id), &mut message.last);
         (message.waiting, message.is_under_way, message.script_under_way) = (None, true, message.script);
-        message.count = message.count.wrapping_add(1);
+        (message.count, message.has_unused_turn) = (message.count.wrapping_add(1), false);
         if std::mem::take(&mut message.is_prompted) {
             message.next_prompt = now + PROMPT_GAP;
         }

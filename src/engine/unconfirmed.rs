@@ -61,12 +61,6 @@ impl Unconfirmed {
         self.entries.iter().all(|entry| entry.is_safe && entry.at + PATIENCE <= self.confirmed_at)
     }
 
-    /// The daemon has stalled, and may have missed confirmations: the bus gets its time afresh.
-    pub fn excuse(&mut self, now: Time) {
-        self.doubt();
-        self.progress(now);
-    }
-
     /// When to look at the bus again; or nothing, if it is down.
     pub fn judge(&mut self, now: Time) -> Option<Time> {
         let deadline = self.stuck_since.map_or(Time::NEVER, |since| since + PATIENCE);
@@ -86,7 +80,7 @@ impl Unconfirmed {
         self.stuck_since.get_or_insert(now);
     }
 
-    /// The bus has sent something.
+    /// The bus has sent something, or gets its time afresh after a stall.
     pub fn progress(&mut self, now: Time) {
         self.stuck_since = self.entries.iter().any(|entry| !entry.is_safe).then_some(now);
         self.last_chance = None;

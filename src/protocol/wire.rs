@@ -93,6 +93,8 @@ pub enum Input<'a> {
     Errors(u32),
     /// So many frames were lost before they could be read.
     Dropped(u32),
+    /// So many frames were read and thrown away after a stall. No confirmation was among them.
+    Discarded(u32),
 }
 
 /// Something for a bus to send: whole, or not at all.

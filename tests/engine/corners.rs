@@ -248,6 +248,47 @@ fn a_new_connection_is_not_told_the_outcome_of_the_last_one_that_had_its_id() {
     assert_eq!(rig.engine.next_finished(), Some((ALICE, Ok(()))));
 }
 
+#[test]
+fn a_stall_does_not_put_a_second_live_frame_into_a_blocked_bus() {
+    let mut rig = Rig::cold(&plant(ALWAYS, ""), &Stored::default());
+    rig.run(ms(19));
+    rig.flow = Flow::Holds;
+    rig.run(ms(5));
+    rig.freeze(ms(200));
+    rig.input(PUMP_BUS, Input::Discarded(3));
+    rig.run(ms(1000));
+    assert_eq!(rig.held.iter().filter(|sent| sent.word(0) != 0).count(), 1);
+}
+
+#[test]
+fn a_message_with_the_period_of_the_cycle_goes_in_every_cycle_however_late() {
+    let mut rig = Rig::new(&plant("safe = 0", ""));
+    for gap in [8, 2, 5, 9, 1, 5] {
+        rig.now += ms(gap);
+        rig.engine.cycle(rig.now);
+        assert_eq!(rig.speeds_during(Rig::transmit), [0], "{gap} ms after the last");
+    }
+}
+
+#[test]
+fn a_first_frame_that_waits_for_the_first_cycle_is_not_counted_as_dropped() {
+    let mut rig = Rig::cold(&plant("safe = 0", ""), &Stored::default());
+    rig.engine.input(rig.now, PUMP_BUS, Input::Up);
+    rig.run(ms(50));
+    assert_eq!(rig.image().bus(PUMP_BUS).dropped, 0);
+}
+
+#[test]
+fn a_set_that_a_waiting_interlock_refuses_is_told_what_that_waits_for() {
+    let mut rig = Rig::cold(&plant("safe = 0", HOT), &Stored::default());
+    let refusal = rig.set(ALICE, SPEED, 1.0).unwrap_err();
+    assert_says(
+        &rig.explain(refusal),
+        "hot, which is waiting: its condition cannot be computed (pump.Status.Temperature",
+    );
+    assert_eq!(refusal.kind(), "fault");
+}
+
 /// Runs a Modbus line for 200 ms. If the device `answers`, this gives the last value that it was written.
 fn run_modbus(engine: &mut Engine, now: &mut Time, answers: bool) -> Option<u8> {
     let mut written = None;

@@ -81,7 +81,7 @@ impl Driver for Slcan {
         })?;
         self.decoder.forget();
         if frames > 0 {
-            deliver(Input::Dropped(frames));
+            deliver(Input::Discarded(frames));
         }
         Ok(())
     }

@@ -154,7 +154,7 @@ impl Driver for SocketCan {
 
     fn discard_input(&mut self, now: Time, deliver: Deliver<'_>) -> Result<(), Reason> {
         let mut discard = |input: Input<'_>| match input {
-            Input::Frame(..) => deliver(Input::Dropped(1)),
+            Input::Frame(..) => deliver(Input::Discarded(1)),
             other => deliver(other),
         };
         for _ in 0..DISCARD_BATCHES {

@@ -107,7 +107,7 @@ fn after_a_stall_frames_are_thrown_away_but_a_bus_off_is_not() {
     (0..40).for_each(|_| drop(far.send(&raw::encode(frame(1, &[])))));
     far.send(&error_frame(0x40)).unwrap();
     rig.discard();
-    assert_eq!(rig.take(), [vec![Heard::Other(Input::Dropped(1)); 40], vec![ERROR, DOWN]].concat());
+    assert_eq!(rig.take(), [vec![Heard::Other(Input::Discarded(1)); 40], vec![ERROR, DOWN]].concat());
 }
 
 #[test]

@@ -42,6 +42,7 @@ impl Heard {
             Input::Connected(peer) => Input::Connected(peer),
             Input::Errors(count) => Input::Errors(count),
             Input::Dropped(count) => Input::Dropped(count),
+            Input::Discarded(count) => Input::Discarded(count),
         })
     }
 }

@@ -148,7 +148,7 @@ fn after_a_stall_waiting_frames_and_half_a_frame_are_thrown_away() {
     pty.write(&("t100101\r".repeat(800) + "t1001"));
     rig.discard();
     pty.write("02\rt100103\r");
-    assert_eq!(rig.hear(2), [Heard::Other(Input::Dropped(800)), frame(0x100, &[3]).into()]);
+    assert_eq!(rig.hear(2), [Heard::Other(Input::Discarded(800)), frame(0x100, &[3]).into()]);
 }
 
 #[test]

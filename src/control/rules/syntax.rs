@@ -140,6 +140,7 @@ impl<'a> Parser<'a> {
             Token::End => problem.help("the expression ends too soon"),
             Token::Symbol("=") => problem.help("to compare, write `==`"),
             Token::Name("and" | "or" | "not") => problem.help("write `&&` for and, `||` for or, `!` for not"),
+            Token::Name("us" | "ms" | "s" | "min" | "h") => problem.help("a duration has no space in it: `20ms`"),
             Token::Symbol(")") if wanted == "an operator" => problem.help("this bracket was never opened"),
             _ => problem.help("look for a missing operator, comma or bracket just before"),
         }
@@ -184,6 +185,7 @@ impl<'a> Parser<'a> {
                 let argument = self.unary()?;
                 self.push(Kind::Call(*function, vec![Some(argument)]), span)
             }
+            None if self.eat("+") => self.unary()?,
             None => self.primary()?,
         };
         self.depth -= 1;

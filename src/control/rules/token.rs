@@ -75,6 +75,7 @@ fn unreadable(first: char, span: Span) -> Problem {
         }
         '\'' | '`' => (format!("this {first} is never closed"), "close it"),
         '"' => ("a label is in single quotes".into(), "write 'LABEL'"),
+        '[' => ("there are no lists".into(), "a table takes its points in turn: `table(x, x0, y0, x1, y1)`"),
         '&' | '|' => (format!("`{first}` is not an operator"), "write `&&` for and, `||` for or"),
         _ => (format!("{first:?} has no meaning here"), "the operators are + - * / % < <= > >= == != && || !"),
     };
