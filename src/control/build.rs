@@ -26,6 +26,17 @@ pub struct Message {
     pub at_once: bool,
 }
 
+/// A condition that is no interlock's.
+#[derive(Debug)]
+pub struct Condition<'a> {
+    /// A name for it that stays the same over a reload.
+    pub key: String,
+    /// Its expression.
+    pub text: &'a Text,
+    /// Whether its rising edge starts something.
+    pub triggers: bool,
+}
+
 /// What a [`Plan`] is made from.
 #[derive(Debug)]
 pub struct Parts<'a> {
@@ -37,8 +48,8 @@ pub struct Parts<'a> {
     pub interlocks: &'a [Interlock],
     /// Every sent message.
     pub messages: Vec<Message>,
-    /// Further conditions to compute each cycle, each with a name that stays the same over a reload.
-    pub conditions: Vec<(String, &'a Text)>,
+    /// Further conditions to compute each cycle.
+    pub conditions: Vec<Condition<'a>>,
     /// How many devices there are.
     pub devices: usize,
 }
@@ -78,7 +89,7 @@ impl<'a> Expressions<'a> {
             Some((when?, reset_when))
         });
         let interlocks = interlocks.collect();
-        let conditions = parts.conditions.iter().filter_map(|(_, text)| resolve(text)).collect();
+        let conditions = parts.conditions.iter().filter_map(|condition| resolve(condition.text)).collect();
         (problems.len() == before).then_some(Self { rules, interlocks, conditions })
     }
 
@@ -146,6 +157,10 @@ struct Builder<'a> {
     drives: Vec<bool>,
     /// By signal: whether an interlock's condition rests on it.
     guards: Vec<bool>,
+    /// By signal: whether that, or a condition that acts on its rising edge, does.
+    primed: Vec<bool>,
+    /// From [`Graph::loops`].
+    loops: Vec<usize>,
 }
 
 impl<'a> Builder<'a> {
@@ -181,7 +196,12 @@ impl<'a> Builder<'a> {
         };
         let drives = graph.reaches(parts.messages.iter().flat_map(|message| message.outputs.iter().copied()));
         let guards = graph.reaches(expressions.interlocks.iter().flat_map(|(when, _)| when.signals()));
-        let mut builder = Self { parts, expressions, graph, compiler, plan, drives, guards };
+        let interlocks = expressions.interlocks.iter().flat_map(|(when, reset_when)| reset_when.iter().chain([when]));
+        let triggers = expressions.conditions.iter().zip(&parts.conditions).filter(|(_, condition)| condition.triggers);
+        let primed =
+            graph.reaches(interlocks.chain(triggers.map(|(resolved, _)| resolved)).flat_map(Resolved::signals));
+        let mut builder =
+            Self { parts, expressions, graph, compiler, plan, drives, guards, primed, loops: graph.loops() };
         builder.add_sources();
         builder.add_outputs(&is_read);
         builder
@@ -273,21 +293,23 @@ impl<'a> Builder<'a> {
             let owner = Some(Owner { register, labels: &signal.labels, limits, drives: self.drives[id.index()] });
             self.add(
                 rule,
-                Scope { key: &signal.name, owner, guards: self.guards[id.index()], arrivals: None },
+                Scope { key: &signal.name, owner, primed: self.primed[id.index()], arrivals: None },
                 problems,
             );
         }
         for (at, (when, reset_when)) in self.expressions.interlocks.iter().enumerate() {
             let name = &self.parts.interlocks[at].name;
-            let scope = Scope { key: &format!("interlock.{name} when"), guards: true, ..Scope::default() };
+            let scope = Scope { key: &format!("interlock.{name} when"), primed: true, ..Scope::default() };
             self.plan.interlocks[at + 1].when = self.add(when, scope, problems);
             if let Some(reset_when) = reset_when {
-                let scope = Scope { key: &format!("interlock.{name} reset-when"), guards: true, ..Scope::default() };
+                let scope = Scope { key: &format!("interlock.{name} reset-when"), primed: true, ..Scope::default() };
                 self.plan.interlocks[at + 1].reset_when = self.add(reset_when, scope, problems);
             }
         }
-        for (condition, (key, _)) in self.expressions.conditions.iter().zip(&self.parts.conditions) {
-            let result = self.add(condition, Scope { key, ..Scope::default() }, problems);
+        for (condition, Condition { key, triggers, .. }) in
+            self.expressions.conditions.iter().zip(&self.parts.conditions)
+        {
+            let result = self.add(condition, Scope { key, primed: *triggers, ..Scope::default() }, problems);
             self.plan.conditions.push(result);
         }
     }
@@ -296,7 +318,7 @@ impl<'a> Builder<'a> {
         let owner = scope.owner.map(|owner| self.plan.signal(owner.register));
         let operands = resolved.reads.iter().map(|&Read { signal, delayed }| {
             let sent = self.plan.output_of(signal).map(|output| self.plan.outputs[output].sent);
-            let feeds_it = |owner| self.graph.upstream([signal], |_| false).contains(&owner);
+            let feeds_it = |owner: SignalId| self.loops[owner.index()] == self.loops[signal.index()];
             Operand {
                 register: self.register(signal),
                 sent,

@@ -308,10 +308,9 @@ impl Gate {
         for &(from, to) in outputs {
             let (before, output) = (old.outputs[from], &plan.outputs[to]);
             let cell = &plan.cells[output.register.index()];
-            let allowed = |value| cell.allows(value);
             let position = match before.committed {
-                Position::Running(value) if !allowed(value) && cell.has_rule => Position::Running(cell.clamp(value)),
-                Position::Running(value) | Position::Holding(value) if !allowed(value) => Position::rest(output),
+                Position::Running(value) => Position::Running(cell.clamp(value)),
+                Position::Holding(value) if !cell.allows(value) => Position::rest(output),
                 Position::Safe => Position::rest(output),
                 position => position,
             };

@@ -50,6 +50,36 @@ impl Graph {
         Ok(order)
     }
 
+    /// By signal, a number that it shares with exactly those that are both upstream and downstream of it.
+    pub fn loops(&self) -> Vec<usize> {
+        let mut readers = vec![Vec::new(); self.0.len()];
+        for (reader, reads) in self.0.iter().enumerate() {
+            reads.iter().for_each(|read| readers[read.signal.index()].push(reader));
+        }
+        // Kosaraju's algorithm: a depth-first walk one way, then floods the other way from where it finished last.
+        let (mut is_seen, mut finished) = (vec![false; self.0.len()], Vec::new());
+        let mut stack: Vec<_> = (0..self.0.len()).map(|signal| (signal, false)).collect();
+        while let Some((signal, is_done)) = stack.pop() {
+            if is_done {
+                finished.push(signal);
+            } else if !std::mem::replace(&mut is_seen[signal], true) {
+                stack.push((signal, true));
+                stack.extend(self.0[signal].iter().map(|read| (read.signal.index(), false)));
+            }
+        }
+        let (mut loops, mut flood) = (vec![usize::MAX; self.0.len()], Vec::new());
+        for root in finished.into_iter().rev() {
+            flood.push(root);
+            while let Some(signal) = flood.pop() {
+                if loops[signal] == usize::MAX {
+                    loops[signal] = root;
+                    flood.extend(&readers[signal]);
+                }
+            }
+        }
+        loops
+    }
+
     /// `roots` and all that they read, near or far, but not past a signal where `stop` holds. Each comes once.
     pub fn upstream(
         &self,

@@ -24,7 +24,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use build::{Message, Parts};
+pub use build::{Condition, Message, Parts};
 pub use carry::Carry;
 use cause::Cause;
 use cell::{Cell, State};

@@ -122,11 +122,14 @@ impl Cycle {
         self.transmit(self.clock.now());
         loop {
             self.event_loop.turn()?;
-            let mut may_have_work = false;
+            let (mut may_have_work, mut has_ticked) = (false, false);
             while let Some(event) = self.event_loop.next_event() {
                 let now = self.clock.now();
                 match event {
-                    Event::Tick(tick) => self.tick(now, tick),
+                    Event::Tick(tick) => {
+                        self.tick(now, tick);
+                        has_ticked = true;
+                    }
                     Event::Deadline => may_have_work = true,
                     Event::Doorbell => {
                         if self.take_news(now) | self.driver.take_commands(now) {
@@ -146,6 +149,11 @@ impl Cycle {
             if may_have_work {
                 self.transmit(self.clock.now());
             }
+            // Right after a cycle, a reload has the most time before the next. It renumbers the buses, so it waits
+            // until this turn's events, which carry the old numbers, are served.
+            if has_ticked {
+                self.advance_reload();
+            }
             self.report();
             if let Some(is_safe) = self.has_left() {
                 return Ok(is_safe);
@@ -162,8 +170,6 @@ impl Cycle {
         let end = event_loop::now();
         self.driver.publish();
         self.stopwatch.count(tick, end);
-        // Right after a cycle, a reload has the most time before the next.
-        self.advance_reload();
     }
 
     /// Offers every bus what is due, and asks to be woken when one has more.

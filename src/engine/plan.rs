@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::inbox::InboxPlan;
 use super::spec::{Sent, Spec, Timeout};
 use crate::control::spec::Signal;
-use crate::control::{self, Message, Parts};
+use crate::control::{self, Condition, Message, Parts};
 use crate::ids::{BusId, DeviceId, InterlockId, SignalId, TxId};
 use crate::names::Names;
 use crate::number::Number;
@@ -40,8 +40,11 @@ impl Plan {
         let (mut conditions, mut first_condition) = (Vec::new(), Vec::new());
         for sequence in &spec.sequences {
             first_condition.push(conditions.len());
-            let keyed = sequence.conditions().enumerate();
-            conditions.extend(keyed.map(|(at, text)| (format!("sequence.{} {at}", sequence.name), text)));
+            conditions.extend(sequence.conditions().enumerate().map(|(at, text)| Condition {
+                key: format!("sequence.{} {at}", sequence.name),
+                text,
+                triggers: at == 0 && sequence.when.is_some(),
+            }));
         }
         let messages = spec.sent.iter().map(|sent| Message {
             device: sent.device,

@@ -253,3 +253,11 @@ fn a_short_frame_refreshes_nothing_and_is_counted() {
     }
     assert_eq!((rig.speed(), rig.value("meter.Reading.flow"), rig.image().bus(METER_BUS).dropped), (0, 0.0, 20));
 }
+
+#[test]
+fn of_two_faults_that_stop_alike_the_first_is_the_cause() {
+    let mut rig = running();
+    rig.input(PUMP_BUS, Input::Down);
+    rig.estop();
+    assert_eq!(rig.cause(SPEED), "bus a down");
+}

@@ -190,3 +190,38 @@ fn a_reload_judges_by_the_carried_settings_and_makes_no_edge_of_them() {
     rig.reload(&format!("{config}\n[interlock.off]\nwhen = 'x == 0'\n[signal.y]\nrule = 'lowpass(x, 1s)'")).unwrap();
     assert_eq!((rig.interlock("hot"), rig.interlock("off"), rig.value("y")), ("tripped", "clear", 1.0));
 }
+
+#[test]
+fn a_held_value_goes_on_only_within_the_new_limits() {
+    let config = |max| plant(&format!("safe = 0\non-loss = 'hold'\nmax = {max}"), "");
+    let mut rig = Rig::running(&config(100), SPEED, 80.0);
+    rig.hang();
+    rig.release(ALICE);
+    for (max, expected) in [(90, 80), (50, 0)] {
+        rig.reload(&config(max)).unwrap();
+        rig.assert_steady(expected, 20);
+    }
+}
+
+#[test]
+fn a_reload_that_removes_nothing_waits_for_no_bus() {
+    let config = plant("safe = 0", "");
+    let mut rig = Rig::running(&config, SPEED, 50.0);
+    rig.flow = Flow::Refuses;
+    rig.estop();
+    rig.reload(&config).unwrap();
+    rig.flow = Flow::Sends;
+    rig.assert_steady(0, 20);
+}
+
+#[test]
+fn the_cause_of_a_trip_keeps_its_name_when_the_signals_are_renumbered() {
+    let config = plant("safe = 0", "[interlock.full]\nwhen = 'meter.Reading.flow > 90'");
+    let mut rig = Rig::new(&config);
+    rig.silence(READING);
+    rig.run(ms(60));
+    let first =
+        "[device.first]\nbus = 'b'\nprotocol = 'can'\nmessage.M = { id = 1, fields.x = { byte = 0, type = 'u8' } }";
+    rig.reload(&format!("{first}\n{config}")).unwrap();
+    assert_says(&rig.cause(SPEED), "could not be computed (meter.Reading.flow stale)");
+}

@@ -101,3 +101,18 @@ fn an_exit_sequence_runs_after_the_safe_values_and_before_the_end() {
     rig.run(ms(30));
     assert!(rig.engine.has_exited() && modes(&rig) == [1, 2, 3]);
 }
+
+#[test]
+fn a_button_that_comes_back_pressed_starts_nothing_even_through_held() {
+    let held = "held(meter.Reading.flow > 5, 20ms)";
+    for keys in [format!("when = '{held}'"), format!("when = 'pressed'\n[signal.pressed]\nrule = '{held}'")] {
+        let mut rig = Rig::new(&config(&keys));
+        rig.silence(READING);
+        rig.run(ms(100));
+        for (flow, expected) in [(9, 0), (0, 0), (9, 2)] {
+            rig.feed(READING, flow);
+            rig.run(ms(100));
+            assert_eq!(modes(&rig).len(), expected, "{keys}");
+        }
+    }
+}

@@ -54,8 +54,8 @@ pub struct Scope<'a> {
     pub key: &'a str,
     /// Its signal. Without one it is a condition.
     pub owner: Option<Owner<'a>>,
-    /// Whether an interlock rests on it, so that `held` starts from its first input.
-    pub guards: bool,
+    /// Whether `held` starts from its first input, so that an input that appears makes no gap and no edge.
+    pub primed: bool,
     /// Where a derivative finds its times.
     pub arrivals: Option<Arrivals<'a>>,
 }
@@ -252,7 +252,7 @@ impl Unit<'_> {
             Function::Pid => &[0.0, 0.0, 0.0, 0.0, 0.0, 0.0, min, max, 0.0],
             Function::Ramp => &[0.0, 0.0, 0.0, min, max],
             Function::Integral => &[0.0, min, max],
-            Function::Held => &[0.0, 0.0, self.scope.guards.into()],
+            Function::Held => &[0.0, 0.0, self.scope.primed.into()],
             Function::Derivative | Function::Prev => &[0.0, 0.0],
             _ => &[],
         };
