@@ -38,12 +38,12 @@ struct Sensor {
     is_stale: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Held {
     /// The newest value that was accepted, and until when it holds.
     newest: Option<(i16, u64)>,
-    /// The value that the last cycle saw.
-    in_cycle: Option<i16>,
+    /// The value that the last cycle saw, and those since: a `set` may have to wait for the next.
+    recent: Vec<i16>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -163,6 +163,7 @@ impl Model {
             })?,
             None => require(held.is_some() || value == 0, || format!("{} was not written safe first", command.name))?,
         }
+        self.held[at].recent.push(value);
         self.held[at].newest = Some((value, command.lease_ms.map_or(u64::MAX, |lease| now + lease * 1000)));
         for (watch, _) in
             self.outputs.iter_mut().zip(&self.design.outputs).filter(|(_, output)| output.command == Some(at))
@@ -198,7 +199,8 @@ impl Model {
         }
         self.assess(now, true);
         for held in &mut self.held {
-            held.in_cycle = held.newest.map(|(value, _)| value);
+            held.recent.clear();
+            held.recent.extend(held.newest.map(|(value, _)| value));
         }
     }
 
@@ -296,9 +298,9 @@ impl Model {
                     && (output.on_loss, output.safe_rate) == (OnLoss::Safe, None)
                     && let Some(command) = output.command
                 {
-                    let Held { newest, in_cycle } = self.held[command];
+                    let Held { newest, recent } = &self.held[command];
                     let ended = self.design.commands[command].lease_ms.is_none().then_some(0);
-                    let mut fresh = [newest.map(|(value, _)| value), in_cycle, ended].into_iter().flatten();
+                    let mut fresh = recent.iter().copied().chain(ended);
                     let is_released = newest.is_none() && output.shape == Shape::Direct;
                     require(!is_released && fresh.any(|fresh| fresh.clamp(MIN, output.max) == value), || {
                         breach("an old command")
