@@ -96,7 +96,7 @@ fn carried_values_are_checked_against_the_new_limits() {
     rig.hang();
     rig.reload(&config(50)).unwrap();
     rig.assert_steady(0, 20);
-    assert_eq!(rig.value("gain"), 1.0);
+    assert_eq!((rig.state("gain"), rig.value("gain")), (State::Good, 1.0));
     assert!(matches!(rig.set(ALICE, SPEED, 10.0), Err(Refusal::Locked(_, Cause::Reload))));
     assert_says(&rig.log().join("\n"), "the kept value of gain is outside its new limits");
 }
