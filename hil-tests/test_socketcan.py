@@ -200,9 +200,9 @@ def test_bus_off_is_shown_and_over_at_the_restart(tactd, join):
     node.skip_waiting()
     node.send(RESTARTED)
     assert node.speeds(1) == [0]
+    wait_for(lambda: client.bus("a")["errors"] == 2, "both error frames in the status")
     # The restart has the id of the status message, less its flag.
     assert client.get("drive.Status.Level")["value"] == 50
-    assert client.bus("a")["errors"] == 2
     assert_needs_a_release(client)
     assert_works(client, node, 60)
 
