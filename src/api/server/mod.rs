@@ -182,6 +182,9 @@ impl Server {
         let mut time = now();
         let end = time + SLICE;
         while time < end {
+            if self.commander.is_behind() {
+                self.catch_up();
+            }
             let Some(id) = self.admit(time).or_else(|| self.next_ready()) else { break };
             time = self.serve(id, time);
             self.keep_memory_bounded();

@@ -44,10 +44,15 @@ impl Server {
     }
 
     fn begin(&mut self, id: ClientId, connection: &mut Connection, is_admitted: bool, time: Duration) {
+        let is_new = connection.inbox.line().is_none();
         if connection.inbox.fill(&connection.socket, &mut self.scratch).is_err() {
             let message =
                 format_args!("a request is at most {} MiB long; end each with a line feed", LONGEST_LINE >> 20);
             return render::reply(connection.outbox.buffer(), "null", &Err(RpcError::invalid_request(message)));
+        }
+        // No answer comes from an image that was out of date when its request came. The line keeps until its next turn.
+        if is_new && self.commander.is_behind() {
+            return;
         }
         let Some(line) = connection.inbox.line() else { return };
         if line.trim_ascii().is_empty() {
